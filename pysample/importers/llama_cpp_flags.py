@@ -1,0 +1,33 @@
+"""llama.cpp's command line."""
+
+# Each flag that takes a value, under pysample's name for what it sets.
+FLAGS: dict[str, tuple[str, ...]] = {
+    "sampler_sequence": ("--samplers", "--sampler-seq", "--sampling-seq"),
+    "seed": ("--seed", "-s"),
+    "logit_bias": ("--logit-bias", "-l"),
+    "repeat_penalty": ("--repeat-penalty",),
+    "frequency_penalty": ("--frequency-penalty",),
+    "presence_penalty": ("--presence-penalty",),
+    "repeat_last_n": ("--repeat-last-n",),
+    "dry_multiplier": ("--dry-multiplier",),
+    "dry_base": ("--dry-base",),
+    "dry_allowed_length": ("--dry-allowed-length",),
+    "dry_penalty_last_n": ("--dry-penalty-last-n",),
+    "dry_sequence_breakers": ("--dry-sequence-breaker",),
+    "top_n_sigma": ("--top-n-sigma", "--top-nsigma"),
+    "top_k": ("--top-k",),
+    "tfs_z": ("--tfs",),
+    "typical_p": ("--typical", "--typical-p"),
+    "top_p": ("--top-p",),
+    "min_p": ("--min-p",),
+    "xtc_probability": ("--xtc-probability",),
+    "xtc_threshold": ("--xtc-threshold",),
+    "temperature": ("--temp", "--temperature"),
+    "dynatemp_range": ("--dynatemp-range",),
+    "dynatemp_exponent": ("--dynatemp-exp",),
+    "mirostat": ("--mirostat",),
+    "mirostat_tau": ("--mirostat-ent",),
+    "mirostat_eta": ("--mirostat-lr",),
+    "adaptive_target": ("--adaptive-target",),
+    "adaptive_decay": ("--adaptive-decay",),
+}
