@@ -1,0 +1,101 @@
+/* Arithmetic that gives the same bits on every machine, which libm's exp and log do not. */
+#ifndef PS_NUMBERS_H
+#define PS_NUMBERS_H
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define ALWAYS_INLINE static __forceinline
+#else
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
+
+#define LN_2 0.6931471805599453
+#define LOG2_E 1.4426950408889634
+
+ALWAYS_INLINE int32_t min_int(int32_t a, int32_t b) { return a < b ? a : b; }
+ALWAYS_INLINE int32_t max_int(int32_t a, int32_t b) { return a > b ? a : b; }
+/* These three answer NaN with their second argument. */
+ALWAYS_INLINE double min_double(double a, double b) { return a < b ? a : b; }
+ALWAYS_INLINE double max_double(double a, double b) { return a > b ? a : b; }
+ALWAYS_INLINE double clamp(double x, double low, double high) { return min_double(max_double(x, low), high); }
+
+#define REINTERPRET(name, to, from)                                                                                    \
+    ALWAYS_INLINE to name(from x) {                                                                                    \
+        to same_bits;                                                                                                  \
+        memcpy(&same_bits, &x, sizeof same_bits);                                                                      \
+        return same_bits;                                                                                              \
+    }
+REINTERPRET(float_bits, uint32_t, float)
+REINTERPRET(float_from_bits, float, uint32_t)
+REINTERPRET(double_bits, uint64_t, double)
+REINTERPRET(double_from_bits, double, uint64_t)
+
+ALWAYS_INLINE int lowest_set_bit(uint64_t bits) {
+#ifdef _MSC_VER
+    unsigned long index;
+    _BitScanForward64(&index, bits);
+    return (int)index;
+#else
+    return __builtin_ctzll(bits);
+#endif
+}
+
+/* The next number that compares greater than a finite x. Some libraries switch the CPU to treat subnormals as zero. */
+ALWAYS_INLINE float float_above(float x) {
+    float next = float_from_bits(x < 0 ? float_bits(x) - 1 : float_bits(fabsf(x)) + 1);
+    return next > x ? next : FLT_MIN;
+}
+
+ALWAYS_INLINE double double_above(double x) {
+    double next = double_from_bits(x < 0 ? double_bits(x) - 1 : double_bits(fabs(x)) + 1);
+    return next > x ? next : DBL_MIN;
+}
+
+ALWAYS_INLINE double double_below(double x) { return -double_above(-x); }
+
+ALWAYS_INLINE float float_from_half(uint16_t half) {
+    uint32_t magnitude = half & 0x7fffu, rebias = magnitude >= 0x7c00 ? 224u : 112u;
+    float normal = float_from_bits((magnitude << 13) + (rebias << 23));
+    float subnormal = (float)(int32_t)magnitude * (1.0f / 16777216);
+    return float_from_bits(float_bits(magnitude < 0x400 ? subnormal : normal) | (uint32_t)(half & 0x8000u) << 16);
+}
+
+/* Within 1e-14, relative. 0 below -708 and for NaN; stops growing at 709. Has no branch, so loops of it vectorise. */
+ALWAYS_INLINE double exact_exp(double x) {
+    const double round_to_whole = 6755399441055744.0, ln2_high = 0.6931471803691238, ln2_low = 1.9082149292705877e-10;
+    double held = clamp(x, -708, 709);
+    double shifted = held * LOG2_E + round_to_whole, whole = shifted - round_to_whole;
+    double r = (held - whole * ln2_high) - whole * ln2_low, r2 = r * r, r4 = r2 * r2;
+    double low = (1 + r) + r2 * (1.0 / 2 + r * (1.0 / 6));
+    double middle = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040));
+    double high = (1.0 / 40320 + r * (1.0 / 362880)) + r2 * (1.0 / 3628800 + r * (1.0 / 39916800));
+    double power_of_two = double_from_bits((double_bits(shifted) + 1023) << 52);
+    return x >= -708 ? (low + r4 * (middle + r4 * high)) * power_of_two : 0;
+}
+
+/* Within 1e-15, relative. -inf for anything below the smallest normal number. */
+static inline double exact_log(double x) {
+    if (!(x >= DBL_MIN)) return -INFINITY;
+    if (x > DBL_MAX) return x;
+    /* x = mantissa * 2^exponent with the mantissa in [0.707, 1.415), where ln is 2 atanh((m - 1) / (m + 1)). */
+    int exponent = (int)((double_bits(x) + double_bits(1.0) - double_bits(0.7071)) >> 52) - 1023;
+    double mantissa = double_from_bits(double_bits(x) - ((uint64_t)exponent << 52));
+    double s = (mantissa - 1) / (mantissa + 1), s2 = s * s, s4 = s2 * s2, s8 = s4 * s4;
+    double low = (1 + s2 * (1.0 / 3)) + s4 * (1.0 / 5 + s2 * (1.0 / 7));
+    double middle = (1.0 / 9 + s2 * (1.0 / 11)) + s4 * (1.0 / 13 + s2 * (1.0 / 15));
+    return exponent * LN_2 + 2 * s * (low + s8 * (middle + s8 * (1.0 / 17 + s2 * (1.0 / 19))));
+}
+
+/* The first of `count` ascending ids that is not below `id`, or `count`. */
+static inline int32_t lower_bound(const int32_t *ids, int32_t count, int32_t id) {
+    int32_t first = 0;
+    for (; count > 1; count -= count / 2) first += ids[first + count / 2 - 1] < id ? count / 2 : 0;
+    return first + (count == 1 && ids[first] < id);
+}
+
+#endif

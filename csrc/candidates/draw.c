@@ -1,0 +1,55 @@
+/* The draw. In an order by value it is a selection; in id order it walks the masses of the blocks. */
+#include "candidates/candidates.h"
+
+/* The lowest id that belongs to a later block than `b`. */
+static int32_t id_after_block(const row *bulk, int32_t b) {
+    return b + 1 == bulk->end_block ? INT32_MAX : bulk->ids ? bulk->ids[(b + 1) * BLOCK] : (b + 1) * BLOCK;
+}
+
+static place draw_in_block(candidates *c, int32_t b, list extras, double target) {
+    float logits[BLOCK];
+    int32_t ids[BLOCK];
+    row block = c->pool.bulk;
+    block.first_block = b, block.end_block = b + 1;
+    int32_t count = kernels->gather(&block, (float_band){LOWEST_LOGIT, FLT_MAX, 1, 0}, NO_LIMIT, logits, ids);
+
+    double *values = (double *)c->scratch->work;
+    list merged = {values, (int32_t *)(values + count + extras.count), 0};
+    for (int32_t i = 0, e = 0; i < count || e < extras.count;) {
+        if (e == extras.count || (i < count && ids[i] < extras.ids[e]))
+            list_append(&merged, logits[i], ids[i]), i++;
+        else
+            list_append(&merged, extras.values[e], extras.ids[e]), e++;
+    }
+    return list_walk(merged, c->softmax, target);
+}
+
+static place draw_by_id(candidates *c, double u) {
+    const row *bulk = &c->pool.bulk;
+    list extras = c->pool.extras;
+    list_sort(extras, c->order, c->scratch->work, c->scratch->work_size);
+    double target = u * candidates_weigh(c), running = 0, before = 0;
+    const double *extra_weights = candidates_head_weights(c, extras);
+
+    /* If rounding leaves the target out of reach, the last block with any mass answers. */
+    int32_t chosen = bulk->first_block;
+    list chosen_extras = list_part(extras, 0, 0);
+    for (int32_t b = bulk->first_block, e = 0; b < bulk->end_block && running <= target; b++) {
+        double mass = c->scratch->block_masses[b];
+        int32_t first_extra = e;
+        while (e < extras.count && extras.ids[e] < id_after_block(bulk, b)) mass += extra_weights[e++];
+        if (mass > 0) chosen = b, chosen_extras = list_part(extras, first_extra, e - first_extra), before = running;
+        running += mass;
+    }
+    return draw_in_block(c, chosen, chosen_extras, target - before);
+}
+
+place candidates_draw(candidates *c, double u) {
+    if (c->listed && c->pool.extras.count == 1) return list_place(c->pool.extras, 0);
+    candidates_settle(c);
+    if (c->order.kind == BY_ID) {
+        if (pool_has_bulk(&c->pool)) return draw_by_id(c, u);
+        candidates_list(c);
+    }
+    return candidates_reaching(c, u * candidates_mass(c));
+}

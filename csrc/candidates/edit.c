@@ -1,0 +1,92 @@
+/* Changing single candidates, at a cost that follows the number of edits and not the width of the row. */
+#include "candidates/candidates.h"
+
+/* Where the bulk holds this id, or -1. NaN and +inf count as absent: they stay behind for the index to find. */
+static inline int32_t bulk_position(const pool *p, int32_t id, float *logit) {
+    const row *bulk = &p->bulk;
+    int32_t position = bulk->ids ? lower_bound(bulk->ids, p->bulk_length, id) : id;
+    if (position < bulk->first_block * BLOCK || position >= p->bulk_length) return -1;
+    if (bulk->ids && bulk->ids[position] != id) return -1;
+    if (bulk->mask && !(bulk->mask[position / LANES] >> position % LANES & 1)) return -1;
+    *logit = logit_at(bulk->logits, bulk->dtype, position);
+    return *logit >= LOWEST_LOGIT && *logit <= FLT_MAX ? position : -1;
+}
+
+static inline void remove_from_bulk(candidates *c, int32_t position) {
+    row *bulk = &c->pool.bulk;
+    uint16_t *mask = (uint16_t *)c->scratch->mask;
+    if (bulk->ids) {
+        c->scratch->candidates.logits[position] = -INFINITY;
+        return;
+    }
+    if (!bulk->mask)
+        memset(mask + bulk->first_block * BLOCK_VECTORS, 0xff,
+               (size_t)(bulk->end_block - bulk->first_block) * BLOCK / 8);
+    bulk->mask = mask;
+    mask[position / LANES] &= (uint16_t)~(1u << position % LANES);
+}
+
+/* The map is never cleared, and is filled only once it is needed: an entry counts if its slot points back. */
+static double *find_extra(candidates *c, int32_t id) {
+    list extras = c->pool.extras;
+    uint32_t *slots = (uint32_t *)c->scratch->work;
+    for (int32_t i = c->mapped; i < extras.count; i++) slots[extras.ids[i]] = (uint32_t)i;
+    c->mapped = extras.count;
+    uint32_t slot = slots[id];
+    bool found = slot < (uint32_t)extras.count && extras.ids[slot] == id && extras.values[slot] > -INFINITY;
+    return found ? &extras.values[slot] : NULL;
+}
+
+void candidates_begin_edits(candidates *c) {
+    /* An order that follows from the values cannot outlive them, so it is written down first. */
+    if (c->order.kind != BY_ID) {
+        candidates_list(c);
+        c->order.kind = AS_LISTED;
+    }
+    c->mapped = 0;
+}
+
+double *candidates_edit(candidates *c, int32_t id) {
+    if (id >= c->input.width) return NULL;
+    float logit;
+    int32_t position = bulk_position(&c->pool, id, &logit);
+    c->edited = true;
+    if (position < 0) return find_extra(c, id);
+    remove_from_bulk(c, position);
+    list_append(&c->pool.extras, logit, id);
+    return &c->pool.extras.values[c->pool.extras.count - 1];
+}
+
+int32_t *candidates_notes(candidates *c) { return (int32_t *)c->scratch->work + c->scratch->capacity; }
+
+void candidates_end_edits(candidates *c) {
+    if (!c->edited) return;
+    c->edited = false;
+    pool extras_alone = {.extras = c->pool.extras};
+    pool_gather(&extras_alone, EVERYTHING, NO_LIMIT, c->scratch->candidates);
+    c->pool.extras = extras_alone.extras;
+    candidates_index(c);
+    /* The work area has room for a copy of both parts only while the extras are the smaller. */
+    int32_t extras = c->pool.extras.count;
+    if (extras && pool_has_bulk(&c->pool) && !candidates_more_than(c, 2 * extras)) candidates_absorb(c);
+}
+
+list candidates_edit_all(candidates *c) {
+    list all = candidates_list(c);
+    candidates_begin_edits(c);
+    double temperature = c->softmax.temperature;
+    for (int32_t i = 0; temperature != 1 && i < all.count; i++)
+        all.values[i] = clamp(all.values[i] / temperature, -DBL_MAX, DBL_MAX);
+    c->softmax.temperature = 1, c->edited = true;
+    return all;
+}
+
+double *candidates_side_values(candidates *c) { return (double *)c->scratch->candidates.logits; }
+
+bool candidates_find(const candidates *c, int32_t id, place *found) {
+    float logit;
+    if (bulk_position(&c->pool, id, &logit) >= 0) return *found = (place){logit, id, 0}, true;
+    for (int32_t i = 0; i < c->pool.extras.count; i++)
+        if (c->pool.extras.ids[i] == id) return *found = list_place(c->pool.extras, i), true;
+    return false;
+}

@@ -1,0 +1,62 @@
+/* Counts and sums over the candidates. */
+#include "candidates/candidates.h"
+
+int32_t candidates_count(const candidates *c, double from_value) {
+    return pool_count(&c->pool, at_least(from_value), NO_LIMIT);
+}
+
+bool candidates_more_than(const candidates *c, int32_t count) {
+    if (!pool_has_bulk(&c->pool)) return c->pool.extras.count > count;
+    return count < c->input.width && pool_count(&c->pool, EVERYTHING, count) > count;
+}
+
+double candidates_weigh(candidates *c) {
+    candidates_settle(c);
+    return c->mass =
+               pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + list_mass(c->pool.extras, c->softmax);
+}
+
+double candidates_mass(candidates *c) { return c->mass ? c->mass : candidates_weigh(c); }
+
+moments candidates_peek_moments(const candidates *c) {
+    /* The top is summed apart. In float32 it would swallow the small weights that make up a low entropy. */
+    double top = c->softmax.top;
+    tally rest = pool_tally(&c->pool, between(-DBL_MAX, double_below(top)), c->softmax);
+    double mass = rest.mass + candidates_count(c, top), mean_gap = rest.moment / mass;
+    return (moments){mass, exact_log(mass) - mean_gap / c->softmax.temperature, top + mean_gap};
+}
+
+moments candidates_moments(candidates *c) {
+    candidates_settle(c);
+    moments all = candidates_peek_moments(c);
+    c->mass = all.mass;
+    return all;
+}
+
+spread candidates_spread(candidates *c) {
+    candidates_settle(c);
+    const pool *p = &c->pool;
+    spread all = {0};
+    if (pool_has_bulk(p)) {
+        all = kernels->spread(&p->bulk, p->bulk_top);
+        double shift = p->bulk_top - c->softmax.top;
+        all.squares += shift * (2 * all.sum + all.count * shift);
+        all.sum += all.count * shift;
+        all.least += shift;
+    }
+    for (int32_t i = 0; i < p->extras.count; i++) {
+        double gap = p->extras.values[i] - c->softmax.top;
+        all.count++, all.sum += gap, all.squares += gap * gap, all.least = min_double(all.least, gap);
+    }
+    return all;
+}
+
+double candidates_value_at(candidates *c, double logprob) {
+    double log_weight = logprob + exact_log(candidates_mass(c));
+    return c->softmax.top + log_weight * c->softmax.temperature;
+}
+
+double candidates_logprob(candidates *c, double value) {
+    double log_mass = exact_log(candidates_mass(c));
+    return (value - c->softmax.top) / c->softmax.temperature - log_mass;
+}

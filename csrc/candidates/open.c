@@ -1,0 +1,108 @@
+/* From a row and its masks to candidates. The caller's arrays may change meanwhile, so an id is checked as it is used.
+ */
+#include "candidates/candidates.h"
+
+static bool bit_is_set(const uint8_t *bits, int64_t id) { return bits[id / 8] >> id % 8 & 1; }
+
+/* Consecutive ids are a range, and need not be looked at again. */
+static bool take_as_range(ps_mask *mask, int32_t width) {
+    uint64_t first = mask->id_count ? (uint64_t)mask->ids[0] : 0, strays = 0;
+    if (first >= (uint64_t)width || (uint64_t)mask->id_count > (uint64_t)width - first) return false;
+    if (mask->id_count && (uint64_t)mask->ids[mask->id_count - 1] != first + (uint64_t)mask->id_count - 1) return false;
+    for (int64_t i = 0; i < mask->id_count; i++) strays |= ((uint64_t)mask->ids[i] - (uint64_t)i) ^ first;
+    if (strays) return false;
+    mask->start = max_int(mask->start, (int32_t)first);
+    mask->stop = min_int(mask->stop, (int32_t)first + (int32_t)mask->id_count);
+    mask->ids = NULL;
+    return true;
+}
+
+/* A few ascending ids cost only their own logits. */
+static bool take_as_sparse_bulk(candidates *c, ps_mask mask) {
+    if (mask.id_count > SPARSE_BULK) return false;
+    pool_storage into = c->scratch->candidates;
+    ps_row input = c->input;
+    int32_t count = 0;
+    for (int64_t i = 0, previous = -1; i < mask.id_count; i++) {
+        int64_t id = mask.ids[i];
+        if (id <= previous || id >= input.width) return false;
+        previous = id;
+        if (id < mask.start || id >= mask.stop || (mask.bits && !bit_is_set(mask.bits, id))) continue;
+        into.logits[count] = logit_at(input.logits, input.dtype, (int32_t)id);
+        into.ids[count++] = (int32_t)id;
+    }
+    pool_set_bulk(&c->pool, into, count);
+    return true;
+}
+
+/* Turns the ids into bits in the scratch, and narrows the range to them. */
+static void take_as_bits(candidates *c, ps_mask *mask) {
+    uint8_t *bits = c->scratch->mask;
+    int32_t lowest = INT32_MAX, highest = -1, width = c->input.width;
+    memset(bits, 0, ((size_t)width + 7) / 8);
+    for (int64_t i = 0; i < mask->id_count; i++) {
+        int64_t id = mask->ids[i];
+        if (id < 0 || id >= width) {
+            candidates_fail(c, PS_BAD_ALLOW_ID, id);
+            break;
+        }
+        bits[id / 8] |= (uint8_t)(1 << id % 8);
+        lowest = min_int(lowest, (int32_t)id), highest = max_int(highest, (int32_t)id);
+    }
+    mask->start = max_int(mask->start, lowest), mask->stop = min_int(mask->stop, highest + 1);
+    for (int32_t i = 0; mask->bits && i < (mask->stop + 7) / 8; i++) bits[i] &= mask->bits[i];
+    mask->bits = bits;
+}
+
+static void write_tail(candidates *c, int32_t first, int32_t count) {
+    static const uint32_t MINUS_INFINITY[] = {
+        [PS_FLOAT32] = 0xff800000, [PS_FLOAT16] = 0xfc00fc00, [PS_BFLOAT16] = 0xff80ff80};
+    uint32_t padding = MINUS_INFINITY[c->input.dtype];
+    size_t size = logit_size(c->input.dtype);
+    for (size_t i = 0; i < sizeof c->tail; i += sizeof padding) memcpy(c->tail + i, &padding, sizeof padding);
+    memcpy(c->tail, (const char *)c->input.logits + (size_t)first * size, (size_t)count * size);
+}
+
+static void read_in_place(candidates *c, ps_mask mask) {
+    if (mask.start >= mask.stop) return;
+    row *bulk = &c->pool.bulk;
+    *bulk = (row){.logits = c->input.logits,
+                  .tail = c->tail,
+                  .dtype = c->input.dtype,
+                  .first_block = mask.start / BLOCK,
+                  .full_blocks = mask.stop / BLOCK,
+                  .end_block = (mask.stop + BLOCK - 1) / BLOCK};
+    c->pool.bulk_length = mask.stop;
+    if (mask.stop % BLOCK) write_tail(c, bulk->full_blocks * BLOCK, mask.stop % BLOCK);
+    if (!mask.bits && mask.start % BLOCK == 0) return;
+
+    /* The bits are copied, because edits clear them. */
+    uint8_t *bits = c->scratch->mask;
+    size_t first = (size_t)bulk->first_block * BLOCK / 8, start = (size_t)mask.start / 8,
+           end = ((size_t)mask.stop + 7) / 8;
+    if (mask.bits)
+        memmove(bits + start, mask.bits + start, end - start);
+    else
+        memset(bits + start, 0xff, end - start);
+    memset(bits + first, 0, start - first);
+    bits[start] &= (uint8_t)(0xff << mask.start % 8);
+    bulk->mask = (const uint16_t *)bits;
+}
+
+void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size) {
+    bool has_room = scratch_reserve(scratch, input->width);
+    scratch->fault.status = has_room ? PS_OK : PS_NO_MEMORY;
+    memset(c, 0, offsetof(candidates, tail));
+    c->scratch = scratch, c->input = *input, c->pool.extras = scratch->candidates.extras;
+    c->softmax.temperature = 1, c->edited = true;
+    if (!has_room) return;
+
+    ps_mask mask = input->mask ? *input->mask : (ps_mask){.stop = PS_MAX_WIDTH};
+    mask.stop = min_int(mask.stop, min_int(input->width, vocab_size));
+    if (mask.bits && mask.byte_count < (mask.stop + 7) / 8) mask.stop = (int32_t)mask.byte_count * 8;
+    if (mask.ids && !take_as_range(&mask, input->width)) {
+        if (take_as_sparse_bulk(c, mask)) return;
+        take_as_bits(c, &mask);
+    }
+    read_in_place(c, mask);
+}

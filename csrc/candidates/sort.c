@@ -1,0 +1,88 @@
+/* Sorts a list by a 32-bit rounding of its key, which takes no branches, and merges whatever that leaves out of order.
+ */
+#include "base/radix.h"
+#include "candidates/list.h"
+
+ALWAYS_INLINE bool comes_before(ordering order, double value, int32_t id, double other_value, int32_t other_id) {
+    if (order.kind == BY_ID) return id < other_id;
+    bool ranks_higher = (value > other_value) | ((value == other_value) & (id < other_id));
+    if (order.kind == BY_RANK) return ranks_higher;
+    double distance = fabs(value - order.center), other_distance = fabs(other_value - order.center);
+    return (distance < other_distance) | ((distance == other_distance) & ranks_higher);
+}
+
+static bool is_sorted(list tokens, ordering order) {
+    for (int32_t i = 1; i < tokens.count; i++)
+        if (comes_before(order, tokens.values[i], tokens.ids[i], tokens.values[i - 1], tokens.ids[i - 1])) return false;
+    return true;
+}
+
+/* Never falls as the order goes on. */
+ALWAYS_INLINE int32_t rough_key(list tokens, ordering order, int32_t i) {
+    if (order.kind == BY_ID) return tokens.ids[i];
+    double key = order.kind == BY_RANK ? -tokens.values[i] : fabs(tokens.values[i] - order.center);
+    uint32_t bits = float_bits((float)clamp(key, -FLT_MAX, FLT_MAX));
+    int32_t magnitude = (int32_t)(bits & INT32_MAX);
+    return bits >> 31 ? -magnitude : magnitude;
+}
+
+static void roughly_sort_short(list tokens, ordering order) {
+    int32_t keys[SHORT_LIST + LANES], below[SHORT_LIST], ids[SHORT_LIST];
+    double values[SHORT_LIST];
+    uint8_t ties_placed[SHORT_LIST] = {0};
+    for (int32_t i = 0; i < tokens.count; i++) keys[i] = rough_key(tokens, order, i);
+    for (int32_t i = 0; i < LANES; i++) keys[tokens.count + i] = INT32_MAX;
+    kernels->count_below(keys, tokens.count, below);
+    for (int32_t i = 0; i < tokens.count; i++) {
+        int32_t position = below[i] + ties_placed[below[i]]++;
+        values[position] = tokens.values[i], ids[position] = tokens.ids[i];
+    }
+    list_copy(&tokens, (list){values, ids, tokens.count});
+}
+
+static void roughly_sort_long(list tokens, ordering order, uint64_t *spare) {
+    uint64_t *other = spare + tokens.count;
+    for (int32_t i = 0; i < tokens.count; i++)
+        spare[i] = (uint64_t)((uint32_t)rough_key(tokens, order, i) ^ 0x80000000u) << 32 | (uint32_t)i;
+    uint64_t *sorted = radix_sort(spare, other, tokens.count);
+    if (sorted == other) other = spare;
+    for (int32_t i = 0; i < tokens.count; i++) {
+        uint32_t from = (uint32_t)sorted[i];
+        other[i] = double_bits(tokens.values[from]), sorted[i] = (uint64_t)tokens.ids[from];
+    }
+    for (int32_t i = 0; i < tokens.count; i++)
+        tokens.values[i] = double_from_bits(other[i]), tokens.ids[i] = (int32_t)sorted[i];
+}
+
+static void merge_halves(list tokens, int32_t half, ordering order, double *spare) {
+    list left = {spare, (int32_t *)(spare + half), 0};
+    list_copy(&left, list_part(tokens, 0, half));
+    for (int32_t l = 0, r = half, out = 0; l < half; out++) {
+        if (r < tokens.count && comes_before(order, tokens.values[r], tokens.ids[r], left.values[l], left.ids[l]))
+            tokens.values[out] = tokens.values[r], tokens.ids[out] = tokens.ids[r++];
+        else
+            tokens.values[out] = left.values[l], tokens.ids[out] = left.ids[l++];
+    }
+}
+
+static void sort(list tokens, ordering order, void *spare, size_t spare_size, bool roughly_sorted) {
+    if (is_sorted(tokens, order)) return;
+    if (!roughly_sorted && (size_t)tokens.count * 2 * sizeof(uint64_t) <= spare_size) {
+        if (tokens.count <= SHORT_LIST)
+            roughly_sort_short(tokens, order);
+        else
+            roughly_sort_long(tokens, order, spare);
+        sort(tokens, order, spare, spare_size, true);
+        return;
+    }
+    int32_t half = tokens.count / 2;
+    sort(list_part(tokens, 0, half), order, spare, spare_size, roughly_sorted);
+    sort(list_part(tokens, half, tokens.count), order, spare, spare_size, roughly_sorted);
+    merge_halves(tokens, half, order, spare);
+}
+
+void list_sort(list tokens, ordering order, void *spare, size_t spare_size) {
+    double short_spare[2 * SHORT_LIST];
+    if (tokens.count <= SHORT_LIST) spare = short_spare, spare_size = sizeof short_spare;
+    sort(tokens, order, spare, spare_size, false);
+}

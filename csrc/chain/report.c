@@ -1,0 +1,55 @@
+/* Looking at what a chain would do, without drawing. */
+#include "chain/chain.h"
+
+static void to_logits(list tokens, softmax how, double shift) {
+    for (int32_t i = 0; i < tokens.count; i++)
+        tokens.values[i] = max_double((tokens.values[i] - how.top) / how.temperature - shift, -DBL_MAX);
+}
+
+void report_leaders(const candidates *c, double mass, ps_leaders *leaders) {
+    list best = {leaders->logprobs, leaders->ids, leaders->count};
+    candidates_best(c, &best);
+    to_logits(best, c->softmax, exact_log(mass));
+    leaders->count = best.count;
+}
+
+ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, bool ranked, ps_survivors *out) {
+    candidates c;
+    step s = chain_open(chain, &c, scratch, input);
+    if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
+    candidates_absorb(&c);
+    if (ranked) candidates_order(&c, RANKED);
+    list all = ranked ? candidates_list(&c) : c.pool.extras;
+    to_logits(all, c.softmax, 0);
+    *out = (ps_survivors){all.count, all.ids, all.values};
+    return candidates_status(&c);
+}
+
+/* What the survivors weighed in the input. The bulk still holds its logits; the extras' are read again. */
+static double input_mass(const candidates *c, softmax original) {
+    double mass = pool_weigh_bulk(&c->pool, original, c->scratch->block_masses), logits[LIST_CHUNK];
+    for (int32_t first = 0; first < c->pool.extras.count; first += LIST_CHUNK) {
+        list chunk = list_part(c->pool.extras, first, LIST_CHUNK);
+        for (int32_t i = 0; i < chunk.count; i++) logits[i] = logit_at(c->input.logits, c->input.dtype, chunk.ids[i]);
+        mass += list_mass((list){logits, chunk.ids, chunk.count}, original);
+    }
+    return mass;
+}
+
+ps_status ps_explain(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_report *reports) {
+    candidates c;
+    step s = chain_open(chain, &c, scratch, input);
+    softmax original = {0, 1};
+    double whole = 0;
+    for (int32_t stages = 0; stages <= s.settings->stage_count && !chain_run(&c, &s, stages); stages++) {
+        ps_report *report = &reports[stages];
+        moments all = candidates_peek_moments(&c);
+        if (stages == 0) original = c.softmax, whole = all.mass;
+        report->tokens_left = candidates_count(&c, -DBL_MAX);
+        report->entropy = all.entropy;
+        bool lost_none = report->tokens_left == reports[0].tokens_left;
+        report->mass_kept = lost_none ? 1 : min_double(input_mass(&c, original) / whole, 1);
+        report_leaders(&c, all.mass, &report->leaders);
+    }
+    return candidates_status(&c);
+}

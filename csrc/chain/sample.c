@@ -1,0 +1,79 @@
+/* A draw is decided without moving the chain, and then committed, which cannot fail. */
+#include "chain/chain.h"
+
+static double next_u(const ps_chain *chain) {
+    double sum = mt19937_peek(&chain->draws, 0) + mt19937_peek(&chain->draws, 1) * 4294967296.0;
+    return min_double(sum / 18446744073709551616.0, 1 - DBL_EPSILON / 2);
+}
+
+static void report_logprobs(candidates *c, double value, ps_logprobs *out) {
+    out->logprob = candidates_logprob(c, value);
+    report_leaders(c, candidates_mass(c), &out->leaders);
+}
+
+static void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_draw *draw) {
+    ps_row unmasked = c->input;
+    unmasked.mask = NULL;
+    step s = chain_open(chain, c, c->scratch, &unmasked);
+    if (!chain_run(c, &s, 0)) report_logprobs(c, logit_at(unmasked.logits, unmasked.dtype, draw->token), &draw->raw);
+}
+
+static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_draw *draw) {
+    candidates c;
+    step s = chain_open(chain, &c, scratch, input);
+    if (!history_reserve(&chain->history)) candidates_fail(&c, PS_NO_MEMORY, 0);
+    if (draw->has_token && draw->token >= input->width) candidates_fail(&c, PS_BAD_TOKEN_ID, draw->token);
+    if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
+
+    bool has_picker = chain->history.needs.has_picker, is_candidate = true;
+    place drawn;
+    if (draw->has_token) {
+        is_candidate = candidates_find(&c, draw->token, &drawn);
+    } else {
+        draw->used_u = !draw->has_u && (!has_picker || candidates_more_than(&c, 1));
+        drawn = candidates_draw(&c, draw->has_u ? draw->u : next_u(chain));
+        draw->token = drawn.id;
+        /* Only a row that changed during the call can lose all its candidates here. */
+        if (drawn.id < 0 || drawn.id >= input->width) candidates_fail(&c, PS_NOTHING_LEFT, 0);
+        if (candidates_status(&c)) return candidates_status(&c);
+    }
+    draw->used_coin = s.used_coin;
+    draw->learned =
+        has_picker && is_candidate ? picker_learn(&c, &s, last_stage(s.settings), drawn) : history_learned(s.history);
+    if (draw->final.wanted && is_candidate) report_logprobs(&c, drawn.value, &draw->final);
+    if (draw->raw.wanted) report_raw_logprobs(chain, &c, draw);
+    return candidates_status(&c);
+}
+
+static void commit(ps_chain *chain, const ps_draw *draw, bool accept) {
+    if (draw->used_u) mt19937_advance(&chain->draws), mt19937_advance(&chain->draws);
+    if (!accept) return;
+    if (draw->used_coin) mt19937_advance(&chain->coins);
+    history_push(&chain->history, draw->token, true, draw->learned);
+}
+
+int32_t ps_sample(ps_chain *chain, ps_scratch *scratch, const void *logits, int32_t width, ps_dtype dtype,
+                  const ps_mask *mask, double u, bool accept) {
+    ps_draw draw = {.has_u = u >= 0, .u = u};
+    ps_status status = decide(chain, scratch, &(ps_row){logits, width, dtype, mask}, &draw);
+    if (status) return status;
+    commit(chain, &draw, accept);
+    return draw.token;
+}
+
+ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
+                    ps_dtype dtype, ps_draw *draws, int32_t first, int32_t end) {
+    for (int32_t r = first; r < end; r++) {
+        ps_row input = {(const char *)logits + r * stride, width, dtype, draws[r].mask};
+        ps_status status = decide(chains[r], scratch, &input, &draws[r]);
+        if (status) return scratch->fault.row = r, status;
+    }
+    return PS_OK;
+}
+
+void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens) {
+    for (int32_t r = 0; r < count; r++) {
+        commit(chains[r], &draws[r], accept);
+        tokens[r] = draws[r].token;
+    }
+}

@@ -1,0 +1,217 @@
+/* The C core's one public header. cffi reads its declarations from here too, minus the preprocessor lines.
+ *
+ * Nothing here aborts or prints, and a call that fails leaves its chains as they were.
+ * A chain or a scratch serves one call at a time; the caller does the locking. */
+#ifndef PYSAMPLE_H
+#define PYSAMPLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PS_MAX_WIDTH = 16777216, PS_MAX_HISTORY = 268435456, PS_GENERATOR_WORDS = 624 };
+
+typedef enum {
+    PS_OK = 0,
+    PS_NO_MEMORY = -1,
+    PS_BAD_LOGIT = -2, /* NaN or +inf in an unmasked place */
+    PS_NOTHING_LEFT = -3,
+    PS_BAD_BIAS_ID = -4,
+    PS_BAD_ALLOW_ID = -5,
+    PS_BAD_TOKEN_ID = -6,
+    PS_USER_STAGE_FAILED = -7
+} ps_status;
+
+/* ---- Settings ---- */
+
+typedef enum {
+    PS_LOGIT_BIAS,
+    PS_PENALTIES,
+    PS_DRY,
+    PS_BANS,
+    PS_TOP_N_SIGMA,
+    PS_TOP_K,
+    PS_TAIL_FREE,
+    PS_TYPICAL,
+    PS_TOP_P,
+    PS_MIN_P,
+    PS_EPSILON,
+    PS_ETA,
+    PS_XTC,
+    PS_TEMPERATURE,
+    PS_USER_STAGE,
+    PS_MIROSTAT, /* The pickers come last in a chain, one at most. */
+    PS_ADAPTIVE_P
+} ps_stage;
+
+/* Ids in ascending order, each once. */
+typedef struct {
+    const int32_t *ids;
+    int32_t count;
+} ps_ids;
+
+/* Sequence i, never empty, is ids[starts[i] .. starts[i + 1]). They are in lexicographic order. */
+typedef struct {
+    const int32_t *ids, *starts;
+    int32_t count, longest;
+} ps_sequences;
+
+/* Rewrites `logits` to finite values, or -inf to remove. `position` is its place in `stages`. False for failure. */
+typedef bool (*ps_user_stage)(void *context, int32_t position, const int32_t *ids, double *logits, int32_t count);
+
+/* The caller checks the ranges in docs/samplers.md, and lists only the stages that are on.
+ * Windows are lengths, so "all" is PS_MAX_HISTORY; no other whole number is above that either. */
+typedef struct {
+    const ps_stage *stages;
+    int32_t stage_count, vocab_size, min_keep;
+    ps_ids bias_ids;
+    const double *biases;
+    double repeat_penalty, frequency_penalty, presence_penalty;
+    int32_t repeat_last_n;
+    bool count_output_only;
+    ps_ids penalty_exempt;
+    double dry_multiplier, dry_base;
+    int32_t dry_allowed_length, dry_penalty_last_n;
+    ps_sequences dry_sequence_breakers;
+    int32_t no_repeat_ngram_size, min_tokens;
+    ps_sequences bad_words_ids;
+    ps_ids eos_token_ids;
+    int32_t top_k;
+    double top_n_sigma, tfs_z, typical_p, top_p, min_p, epsilon_cutoff, eta_cutoff, xtc_probability, xtc_threshold;
+    double temperature, dynatemp_range, dynatemp_exponent;
+    int32_t mirostat;
+    double mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay;
+    ps_user_stage user_stage;
+} ps_settings;
+
+/* ---- Chains ---- */
+
+typedef struct ps_chain ps_chain;
+
+/* What a picker has learned: mirostat's mu and 0, or adaptive-p's S and W. */
+typedef struct {
+    double first, second;
+} ps_learned;
+
+/* All that a chain remembers. Each generator is its last 624 words, oldest first. */
+typedef struct {
+    uint32_t draw_words[PS_GENERATOR_WORDS], coin_words[PS_GENERATOR_WORDS];
+    int32_t length;
+    const int32_t *tokens;
+    const uint8_t *generated;  /* 0 for a prompt token, else 1 */
+    const ps_learned *learned; /* before each token and after the last; NULL for a fresh picker, or none */
+} ps_state;
+
+/* A chain borrows its settings, which stay as they are while it has them. `user_context` goes to the user's stages.
+ * With no state, the history is empty and ps_chain_seed must follow. NULL is "out of memory". */
+ps_chain *ps_chain_new(const ps_settings *settings, void *user_context, const ps_state *state);
+ps_status ps_chain_update(ps_chain *chain, const ps_settings *settings, bool restart_picker);
+void ps_chain_free(ps_chain *chain);
+/* The state's pointers hold until the chain next changes. */
+void ps_chain_state(const ps_chain *chain, ps_state *state);
+/* The seed is little-endian 32-bit words. */
+void ps_chain_seed(ps_chain *chain, const uint32_t *seed, int32_t seed_words);
+int32_t ps_chain_length(const ps_chain *chain);
+/* Ids are not negative. */
+ps_status ps_chain_accept(ps_chain *chain, const int32_t *tokens, int32_t count, bool generated);
+/* `count` is at most the chain's length. */
+void ps_chain_rewind(ps_chain *chain, int32_t count);
+
+/* ---- Reading logits ---- */
+
+/* Working memory for one thread. It grows to the widest row it has met. */
+typedef struct ps_scratch ps_scratch;
+
+typedef struct {
+    ps_status status;
+    int32_t row;
+    int64_t id; /* the offending token, where there is one */
+} ps_fault;
+
+ps_scratch *ps_scratch_new(void);
+void ps_scratch_free(ps_scratch *scratch);
+size_t ps_scratch_bytes(const ps_scratch *scratch);
+/* Why the last call with this scratch failed. */
+ps_fault ps_scratch_fault(const ps_scratch *scratch);
+
+typedef enum { PS_FLOAT32, PS_FLOAT16, PS_BFLOAT16 } ps_dtype;
+
+/* A token is allowed if all three parts allow it. */
+typedef struct {
+    int32_t start, stop; /* not negative */
+    const uint8_t *bits; /* bit t % 8 of byte t / 8; NULL for no limit */
+    int64_t byte_count;
+    const int64_t *ids; /* in any order; NULL for no limit */
+    int64_t id_count;
+} ps_mask;
+
+/* 1 to PS_MAX_WIDTH adjacent logits, at any alignment. */
+typedef struct {
+    const void *logits;
+    int32_t width;
+    ps_dtype dtype;
+    const ps_mask *mask; /* or NULL */
+} ps_row;
+
+/* Draws a token, or returns a ps_status. A negative `u` asks for the chain's own random number.
+ * The row comes in pieces because filling a struct from Python costs more than sampling a short row. */
+int32_t ps_sample(ps_chain *chain, ps_scratch *scratch, const void *logits, int32_t width, ps_dtype dtype,
+                  const ps_mask *mask, double u, bool accept);
+
+/* Room for the `count` likeliest tokens. A call lowers `count` to the number it wrote. */
+typedef struct {
+    int32_t count;
+    int32_t *ids;
+    double *logprobs;
+} ps_leaders;
+
+typedef struct {
+    bool wanted;
+    double logprob; /* of the token drawn */
+    ps_leaders leaders;
+} ps_logprobs;
+
+/* One draw, in two steps so that a batch can move all of its chains or none. All zeros asks for a plain draw. */
+typedef struct {
+    const ps_mask *mask;
+    bool has_u, has_token; /* a given token is treated as the one drawn */
+    double u;
+    int32_t token;
+    ps_logprobs final, raw;
+    bool used_u, used_coin;
+    ps_learned learned;
+} ps_draw;
+
+/* Decides draws[first .. end), row r being `stride` x r bytes past `logits`. No chain moves. */
+ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
+                    ps_dtype dtype, ps_draw *draws, int32_t first, int32_t end);
+/* Moves each chain past its decided draw, and writes the tokens. */
+void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens);
+
+/* What the next draw chooses from, in the scratch until its next use. The highest logit is 0. */
+typedef struct {
+    int32_t count;
+    const int32_t *ids;
+    const double *logits;
+} ps_survivors;
+
+ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, bool ranked, ps_survivors *out);
+
+typedef struct {
+    int32_t tokens_left;
+    double entropy, mass_kept; /* in nats; as a share of the input's */
+    ps_leaders leaders;
+} ps_report;
+
+/* Fills one report for the input, and one after each stage. */
+ps_status ps_explain(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_report *reports);
+
+/* ---- Instruction sets ---- */
+
+/* The names of those that this CPU runs, fastest first; NULL past the last. */
+const char *ps_isa_available(int32_t index);
+/* Call before any row is read, and never during. False if the name is not available. */
+bool ps_isa_use(const char *name);
+const char *ps_isa(void);
+
+#endif

@@ -1,0 +1,19 @@
+#include "samplers/samplers.h"
+
+static double dynamic_temperature(candidates *c, const ps_settings *settings) {
+    candidates_order(c, RANKED);
+    double low = max_double(0, settings->temperature - settings->dynatemp_range);
+    double high = min_double(settings->temperature + settings->dynatemp_range, DBL_MAX);
+    double share = min_double(candidates_moments(c).entropy / exact_log(candidates_count(c, -DBL_MAX)), 1);
+    double exponent = settings->dynatemp_exponent;
+    return low + (high - low) * (exponent == 0 ? 1 : exact_exp(exponent * exact_log(share)));
+}
+
+void temperature(candidates *c, step *s) {
+    bool is_dynamic = s->settings->dynatemp_range > 0 && candidates_more_than(c, 1);
+    double t = is_dynamic ? dynamic_temperature(c, s->settings) : s->settings->temperature;
+    if (t > 0)
+        candidates_divide(c, t);
+    else
+        candidates_keep_best(c, 1);
+}

@@ -1,0 +1,89 @@
+/* The loops over a whole row. Every instruction set gives the same bits, and a sum depends only on which
+ * logit stands at which position: masking or padding adds exact zeros and moves nothing. */
+#ifndef PS_KERNELS_H
+#define PS_KERNELS_H
+
+#include "base/numbers.h"
+#include "pysample.h"
+
+/* A row is read in blocks of 16 vectors. A cell is the 16 logits of a block that share a lane. */
+enum { LANES = 16, BLOCK_VECTORS = 16, BLOCK = LANES * BLOCK_VECTORS };
+
+/* Runtimes write float16's lowest number, or something lower, for "masked". */
+#define MASKED_LOGIT (-65504.0f)
+#define LOWEST_LOGIT (-65503.996f)
+
+typedef struct {
+    const char *logits;
+    const char *tail; /* stands in for block `full_blocks`, padded with -inf */
+    ps_dtype dtype;
+    int32_t first_block, full_blocks, end_block;
+    const uint16_t *mask; /* a bit for each position, or NULL */
+    const int32_t *ids;   /* ascending; NULL where the position is the id */
+    const float *peaks;   /* each cell's maximum, or NULL: lets kernels skip blocks */
+} row;
+
+/* The logits in [low, high] but not in [hole_low, hole_high]. `low` is at least LOWEST_LOGIT. */
+typedef struct {
+    float low, high, hole_low, hole_high;
+} float_band;
+
+/* A logit x weighs 2^((x - top) * scale). The caller's bounds keep that between 2^-125 and 1. */
+typedef struct {
+    float low, high, top, scale;
+} weighing;
+
+typedef struct {
+    int32_t count;
+    double mass, moment; /* sums of weight, and of weight * (x - top) */
+} tally;
+
+typedef struct {
+    int32_t count;
+    double sum, squares, least; /* of x - top */
+} spread;
+
+typedef struct {
+    const char *name;
+    /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, and a few huge rows. */
+    float (*index)(const row *row, float *peaks, bool *suspect);
+    /* A logit that at least k of an indexed row reach, and few more; LOWEST_LOGIT if none is easily found.
+     * `spare` has room for the peaks. */
+    float (*floor)(const row *row, float top, int32_t k, float *spare);
+    /* May stop early once it has counted more than `limit`. */
+    int32_t (*count)(const row *row, float low, float high, int32_t limit);
+    /* Copies a band, in order; the output may be the row itself. Once it has `enough` it may skip logits equal
+     * to `band.low`. Writes up to a vector past the count it returns. */
+    int32_t (*gather)(const row *row, float_band band, int32_t enough, float *logits, int32_t *ids);
+    /* The mass from `low` up, in all and by block. */
+    double (*weigh)(const row *row, weighing how, double *block_masses);
+    tally (*tally)(const row *row, weighing how);
+    spread (*spread)(const row *row, float top);
+    /* weights[i] = e^((values[i] - top) * scale). Returns their sum. */
+    double (*exponentials)(const double *values, int32_t count, double top, double scale, double *weights);
+    /* below[i] = how many keys are less than keys[i]. Both arrays are padded to whole vectors. */
+    void (*count_below)(const int32_t *keys, int32_t count, int32_t *below);
+} kernel_table;
+
+extern const kernel_table *kernels;
+
+extern const kernel_table portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define PS_X86
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define PS_ARM
+#endif
+
+ALWAYS_INLINE size_t logit_size(ps_dtype dtype) { return dtype == PS_FLOAT32 ? 4 : 2; }
+
+ALWAYS_INLINE float logit_at(const char *logits, ps_dtype dtype, int32_t position) {
+    const char *at = logits + (size_t)position * logit_size(dtype);
+    float single;
+    uint16_t half;
+    if (dtype == PS_FLOAT32) return memcpy(&single, at, sizeof single), single;
+    memcpy(&half, at, sizeof half);
+    return dtype == PS_FLOAT16 ? float_from_half(half) : float_from_bits((uint32_t)half << 16);
+}
+
+#endif
