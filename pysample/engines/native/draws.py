@@ -1,0 +1,109 @@
+"""Deciding a draw for each of several rows, on several threads if that pays."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pysample import errors
+from pysample.core import ffi, lib
+from pysample.engines.base import Decision, Ids, Request
+from pysample.engines.native.packing import Leaders, pack_mask
+from pysample.engines.native.scratch import last_error, this_thread
+from pysample.inputs.logits import Rows
+from pysample.inputs.masks import Mask
+from pysample.results import Logprobs
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+# Waking a thread costs about as much as reading this many logits once.
+_LOGITS_WORTH_A_THREAD = 500_000
+_CHAINS, _DRAWS, _TOKENS = ffi.typeof("ps_chain *[]"), ffi.typeof("ps_draw[]"), ffi.typeof("int64_t[]")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="pysample")
+
+
+if hasattr(os, "register_at_fork"):  # a child has the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class Draws:
+    """The core's view of one batch. It holds every array that the core reads, for as long as any thread needs them."""
+
+    def __init__(self, chains: list[Any], rows: Rows, masks: Sequence[Mask | None], request: Request) -> None:
+        self._inputs = chains, masks
+        self._rows, self._request = rows, request
+        self._chains, self._draws = ffi.new(_CHAINS, chains), ffi.new(_DRAWS, rows.height)
+        self._masks = {row: pack_mask(mask) for row, mask in enumerate(masks) if mask is not None}
+        for row, mask in self._masks.items():
+            self._draws[row].mask = mask
+        if request.u is not None:
+            self._draws[0].has_u, self._draws[0].u = True, request.u
+        if request.token is not None:
+            self._draws[0].has_token, self._draws[0].token = True, request.token
+        if request.top is not None:
+            self._leaders = Leaders(2 * rows.height, request.top)
+            for row, draw in enumerate(self._draws):
+                draw.final = True, 0, self._leaders.room(2 * row)
+                if request.raw:
+                    draw.raw = True, 0, self._leaders.room(2 * row + 1)
+
+    def decide_rows(self, first: int, end: int) -> tuple[BaseException, int] | None:
+        """The first error among these rows, if any, and its row."""
+        pointer, width, dtype, _, stride = self._rows
+        scratch = this_thread.scratch
+        if lib.ps_decide(self._chains, scratch, pointer, stride, width, dtype, self._draws, first, end):
+            return last_error(scratch, width), lib.ps_scratch_fault(scratch).row
+        return None
+
+    def decide_all(self, threads: int | None) -> None:
+        height = self._rows.height
+        worthwhile = min(height, height * self._rows.width // _LOGITS_WORTH_A_THREAD)
+        slices = min(worthwhile, threads or _cores()) if worthwhile > 1 else 1
+        failure = self._decide_in_slices(slices) if slices > 1 else self.decide_rows(0, height)
+        if failure:
+            raise errors.in_row(*failure)
+
+    def _decide_in_slices(self, slices: int) -> tuple[BaseException, int] | None:
+        ends = [self._rows.height * (i + 1) // slices for i in range(slices)]
+        others = []
+        try:
+            for first, end in pairwise(ends):
+                others.append(_pool().submit(self.decide_rows, first, end))
+            failures = [self.decide_rows(0, ends[0]), *(other.result() for other in others)]
+        finally:
+            # Even after an interrupt, no thread may still be using the chains when their locks are released.
+            for other in others:
+                other.exception()
+        return next(filter(None, failures), None)
+
+    def _logprobs(self, row: int) -> Logprobs:
+        draw = self._draws[row]
+        final, raw = draw.final, draw.raw
+        result = Logprobs(draw.token, final.logprob, *self._leaders.read(2 * row, final.leaders))
+        if self._request.raw:
+            result.raw_logprob = raw.logprob
+            result.raw_top_ids, result.raw_top_logprobs = self._leaders.read(2 * row + 1, raw.leaders)
+        return result
+
+    def _commit(self, accept: bool) -> Ids:
+        tokens = np.empty(self._rows.height, np.int64)
+        lib.ps_commit(self._chains, self._draws, self._rows.height, accept, ffi.from_buffer(_TOKENS, tokens))
+        return tokens
+
+    def decision(self) -> Decision:
+        wanted = self._request.top is not None
+        return Decision(list(map(self._logprobs, range(self._rows.height))) if wanted else [], self._commit)

@@ -1,0 +1,104 @@
+"""Settings, masks and state as the core's structs, and its arrays as NumPy's."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pysample.config import Config
+from pysample.core import ffi, lib
+from pysample.engines.base import State
+from pysample.inputs.masks import Mask
+from pysample.settings import SETTINGS
+
+_BYTES, _IDS, _MASK = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.typeof("ps_mask *")
+_REALS = [name for name, setting in SETTINGS.items() if setting.kind is float]
+_WHOLES = [name for name, setting in SETTINGS.items() if setting.kind is int]
+_BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
+
+
+class PackedSettings:
+    """A `ps_settings`, and the arrays that it points into."""
+
+    def __init__(self, config: Config) -> None:
+        self._arrays: list[Any] = []
+        values = vars(config.values)
+        stages = [lib.PS_USER_STAGE if callable(s) else getattr(lib, f"PS_{s.upper()}") for s in config.stages]
+        fields = {name: values[name] for name in _REALS}
+        for name in _WHOLES:  # only a window can be negative, and that means all
+            fields[name] = values[name] if 0 <= values[name] < _BEYOND_ANY_LENGTH else _BEYOND_ANY_LENGTH
+        fields |= {
+            "stages": self._array("ps_stage[]", stages),
+            "stage_count": len(stages),
+            "vocab_size": min(config.vocab_size or lib.PS_MAX_WIDTH, lib.PS_MAX_WIDTH),
+            "min_keep": max(1, fields["min_keep"]),
+            "count_output_only": values["penalty_scope"] == "output",
+            "user_stage": lib.call_user_stage,
+        }
+        if biases := values["logit_bias"]:
+            fields |= {"bias_ids": self._ids(list(biases)), "biases": self._array("double[]", list(biases.values()))}
+        fields |= {name: self._ids(values[name]) for name in ("penalty_exempt", "eos_token_ids") if values[name]}
+        fields |= {n: self._sequences(values[n]) for n in ("dry_sequence_breakers", "bad_words_ids") if values[n]}
+        self.pointer = ffi.new("ps_settings *", fields)
+
+    def _array(self, kind: str, items: Sequence[float]) -> Any:
+        self._arrays.append(ffi.new(kind, items))
+        return self._arrays[-1]
+
+    def _ids(self, ids: Sequence[int]) -> tuple[Any, int]:
+        return self._array("int32_t[]", ids), len(ids)
+
+    def _sequences(self, sequences: Sequence[Sequence[int]]) -> tuple[Any, Any, int, int]:
+        lengths = list(map(len, sequences))
+        ids = self._array("int32_t[]", list(itertools.chain.from_iterable(sequences)))
+        return ids, self._array("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
+
+
+def pack_mask(mask: Mask) -> Any:
+    """A `ps_mask` that points into `mask`, which must outlive it."""
+    start, stop, bits, ids = mask
+    packed = ffi.new(_MASK, (start, stop))
+    if bits is not None:
+        packed.bits, packed.byte_count = ffi.from_buffer(_BYTES, bits), bits.nbytes
+    if ids is not None:
+        packed.ids, packed.id_count = ffi.from_buffer(_IDS, ids), len(ids)
+    return packed
+
+
+def pack_state(state: State) -> tuple[Any, list[Any]]:
+    """A `ps_state`, and the arrays that must outlive it."""
+    arrays = [
+        ffi.new("int32_t[]", state.history),
+        ffi.new("uint8_t[]", state.generated),
+        ffi.new("ps_learned[]", state.learned) if state.learned else ffi.NULL,
+    ]
+    return ffi.new("ps_state *", (state.draw_words, state.coin_words, len(state.history), *arrays)), arrays
+
+
+def unpack_state(state: Any) -> State:
+    learned = view(state.learned, 2 * (state.length + 1), np.float64).reshape(-1, 2).tolist() if state.learned else []
+    history, generated = ffi.unpack(state.tokens, state.length), ffi.unpack(state.generated, state.length)
+    return State(list(state.draw_words), list(state.coin_words), history, generated, learned)
+
+
+def view(pointer: Any, count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """The core's memory, not a copy."""
+    return np.frombuffer(ffi.buffer(pointer, count * np.dtype(dtype).itemsize), dtype)
+
+
+class Leaders:
+    """Room for several lists of the likeliest tokens, which the core fills."""
+
+    def __init__(self, lists: int, top: int) -> None:
+        self._top = top
+        self._ids, self._logprobs = np.empty((lists, top), np.int32), np.empty((lists, top))
+        self._pointers = ffi.from_buffer("int32_t[]", self._ids), ffi.from_buffer("double[]", self._logprobs)
+
+    def room(self, index: int) -> tuple[int, Any, Any]:
+        """The fields of a `ps_leaders`."""
+        return self._top, self._pointers[0] + index * self._top, self._pointers[1] + index * self._top
+
+    def read(self, index: int, filled: Any) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        return self._ids[index, : filled.count].astype(np.int64), self._logprobs[index, : filled.count]

@@ -1,0 +1,63 @@
+"""Any array on the CPU as a NumPy view, without importing the library that made it."""
+
+import sys
+from collections.abc import Iterator, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# NumPy has no bfloat16, so its bits travel under a dtype that nothing else has.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def not_on_cpu(device: object) -> ValueError:
+    return ValueError(f"The array is on {device}, and pysample reads CPU memory. Copy it there first, as with .cpu().")
+
+
+def is_torch_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _from_torch(tensor: Any) -> Any:
+    torch = sys.modules["torch"]
+    if not tensor.is_cpu:
+        raise not_on_cpu(tensor.device)
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
+    is_float8 = tensor.is_floating_point() and tensor.element_size() == 1
+    return (tensor.float() if is_float8 else tensor).numpy(force=True)
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value
+    if is_torch_tensor(value):
+        value = _from_torch(value)
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        from pysample.inputs.dlpack import from_dlpack
+
+        value = from_dlpack(value)
+    return np.asarray(value)
+
+
+def as_vector(name: str, value: Any) -> NDArray[Any]:
+    """One dimension, from a scalar, a collection, or an array whose other dimensions are 1."""
+    array = as_array(list(value) if isinstance(value, Set | Iterator) else value)
+    if array.ndim == 1:
+        return array
+    if any(length != 1 for length in array.shape[:-1]):
+        raise ValueError(f"{name} has shape {array.shape}, but must be a single row.")
+    return array.reshape(-1)
+
+
+def integer_vector(name: str, value: Any) -> NDArray[Any]:
+    array = as_vector(name, value)
+    if array.dtype.kind in "iu":
+        return array
+    if array.size == 0:
+        return np.empty(0, np.int64)
+    if array.dtype == object and all(isinstance(item, int) for item in array):
+        raise ValueError(f"{name} has {max(array, key=abs)}, which is out of range.")
+    raise TypeError(f"{name} must be integers, not {array.dtype.name} such as {array[:1].tolist()[0]!r}.")

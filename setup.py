@@ -1,0 +1,34 @@
+"""Builds the C core. Everything else is in pyproject.toml."""
+
+import sysconfig
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# Contraction would fuse multiplies and adds on some targets only, and their bits would differ.
+# Without traps, compilers may vectorise loops that select between floats.
+GCC_FLAGS = [
+    "-std=c11",
+    "-O3",
+    "-ffp-contract=off",
+    "-fno-trapping-math",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fvisibility=hidden",
+]
+MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
+
+
+class BuildWithFlags(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        ext.extra_compile_args = MSVC_FLAGS if self.compiler.compiler_type == "msvc" else GCC_FLAGS
+        super().build_extension(ext)
+
+
+if __name__ == "__main__":
+    free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")  # it has no stable ABI
+    setup(
+        cffi_modules=["csrc/build_ffi.py:ffibuilder"],
+        cmdclass={"build_ext": BuildWithFlags},
+        options={} if free_threaded else {"bdist_wheel": {"py_limited_api": "cp311"}},
+    )
