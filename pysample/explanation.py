@@ -31,7 +31,7 @@ class StageReport:
             "entropy_bits": self.entropy_bits,
             "mass_kept": self.mass_kept,
             "top": [
-                {"id": token, **({"text": token_text(token)} if token_text else {}), "prob": prob}
+                token_dict(token, prob, token_text)
                 for token, prob in zip(self.top_ids.tolist(), self.top_probs.tolist(), strict=True)
             ],
         }
@@ -56,6 +56,10 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+def token_dict(token: int, prob: float, token_text: TokenText | None) -> dict[str, Any]:
+    return {"id": token, **({"text": token_text(token)} if token_text else {}), "prob": prob}
 
 
 def token_label(token: int, token_text: TokenText | None) -> str:
