@@ -1,0 +1,5 @@
+import sys
+
+from pysample.cli import main
+
+sys.exit(main())
