@@ -1,7 +1,6 @@
 """Beam search over any model, with the scoring and stopping rules of transformers."""
 
 import math
-import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -105,7 +104,9 @@ def _check_options(
 ) -> None:
     counts = {"max_new_tokens": max_new_tokens, "num_beams": num_beams, "num_return_sequences": num_return_sequences}
     for name, count in counts.items():
-        if operator.index(count) < 1:
+        if not isinstance(count, int | np.integer):
+            raise TypeError(f"{name} must be an integer, not {count!r}.")
+        if count < 1:
             raise ValueError(f"{name} must be at least 1, not {count}.")
     if num_return_sequences > num_beams:
         raise ValueError(f"num_return_sequences={num_return_sequences} is more than num_beams={num_beams}.")

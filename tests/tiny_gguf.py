@@ -4,7 +4,7 @@ import numpy as np
 
 WIDTH, HIDDEN, HEADS, CONTEXT = 32, 64, 2, 512
 
-# Each pair becomes one piece. Some hold DRY's default breakers (newline, colon, quote, asterisk) among other characters.
+# Each pair becomes one piece. Some hold DRY's default breakers (newline, colon, quote, asterisk) among other text.
 MERGES = [
     (" ", "t"), ("h", "e"), (" t", "he"), (" ", "a"), ("i", "n"), ("e", "r"), ("o", "n"), ("a", "t"), (" ", "c"),
     (" c", "at"), ("in", "g"), ("\n", "\n"), (".", "\n"), (":", "\n"), (":", ":"), ('"', ":"), (" ", '"'), (".", '"'),
