@@ -1,0 +1,1 @@
+"""pysample's benchmarks. Run `python -m bench --help` in the repository's root."""
