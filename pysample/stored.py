@@ -1,4 +1,4 @@
-"""A chain as plain values, for pickling. docs/reproducibility.md describes the format; every release reads every older one."""
+"""A chain as plain values, for pickling. Every release must read every earlier format."""
 
 import math
 from typing import Any, NamedTuple

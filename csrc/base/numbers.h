@@ -45,6 +45,13 @@ ALWAYS_INLINE int lowest_set_bit(uint64_t bits) {
 #endif
 }
 
+/* Without the instruction, which the oldest x86-64 CPUs lack. */
+ALWAYS_INLINE int32_t count_set_bits(uint64_t bits) {
+    bits -= bits >> 1 & 0x5555555555555555u;
+    bits = (bits & 0x3333333333333333u) + (bits >> 2 & 0x3333333333333333u);
+    return (int32_t)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+
 /* The next number that compares greater than a finite x. Some libraries switch the CPU to treat subnormals as zero. */
 ALWAYS_INLINE float float_above(float x) {
     float next = float_from_bits(x < 0 ? float_bits(x) - 1 : float_bits(fabsf(x)) + 1);

@@ -42,8 +42,13 @@ void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, in
 /* ---- edit.c ---- */
 
 void candidates_begin_edits(candidates *c);
-/* The candidate's value, to change or set to -inf; NULL if there is no such candidate. */
-double *candidates_edit(candidates *c, int32_t id);
+/* Points at each id's value, to change or set to -inf; NULL where there is no such candidate. */
+void candidates_edit(candidates *c, const int32_t *ids, int32_t count, double **values);
+static inline double *candidates_edit_one(candidates *c, int32_t id) {
+    double *value;
+    candidates_edit(c, &id, 1, &value);
+    return value;
+}
 /* One number for each id of the row, for a sampler's own use between begin and end. */
 int32_t *candidates_notes(candidates *c);
 /* Checks the row and indexes it. Every verb below needs this to have run. */

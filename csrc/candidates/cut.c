@@ -43,7 +43,7 @@ void candidates_keep_from(candidates *c, double value) { keep_from(c, min_double
 
 void candidates_keep_best(candidates *c, int32_t k) {
     candidates_order(c, RANKED);
-    if (!candidates_more_than(c, k)) return;
+    if ((c->listed || k > SHORT_LIST) && !candidates_more_than(c, k)) return;
     double floor = c->listed ? -DBL_MAX : candidates_floor(c, k);
     if (floor > -DBL_MAX) keep_from(c, floor, k);
     cut_at(c, candidates_at(c, RANKED, k - 1), true);

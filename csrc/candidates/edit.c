@@ -2,28 +2,13 @@
 #include "candidates/candidates.h"
 
 /* Where the bulk holds this id, or -1. NaN and +inf count as absent: they stay behind for the index to find. */
-static inline int32_t bulk_position(const pool *p, int32_t id, float *logit) {
+ALWAYS_INLINE int32_t bulk_position(const pool *p, int32_t id, float *logit) {
     const row *bulk = &p->bulk;
     int32_t position = bulk->ids ? lower_bound(bulk->ids, p->bulk_length, id) : id;
     if (position < bulk->first_block * BLOCK || position >= p->bulk_length) return -1;
-    if (bulk->ids && bulk->ids[position] != id) return -1;
-    if (bulk->mask && !(bulk->mask[position / LANES] >> position % LANES & 1)) return -1;
+    if (bulk->ids ? bulk->ids[position] != id : is_masked(bulk, position)) return -1;
     *logit = logit_at(bulk->logits, bulk->dtype, position);
     return *logit >= LOWEST_LOGIT && *logit <= FLT_MAX ? position : -1;
-}
-
-static inline void remove_from_bulk(candidates *c, int32_t position) {
-    row *bulk = &c->pool.bulk;
-    uint16_t *mask = (uint16_t *)c->scratch->mask;
-    if (bulk->ids) {
-        c->scratch->candidates.logits[position] = -INFINITY;
-        return;
-    }
-    if (!bulk->mask)
-        memset(mask + bulk->first_block * BLOCK_VECTORS, 0xff,
-               (size_t)(bulk->end_block - bulk->first_block) * BLOCK / 8);
-    bulk->mask = mask;
-    mask[position / LANES] &= (uint16_t)~(1u << position % LANES);
 }
 
 /* The map is never cleared, and is filled only once it is needed: an entry counts if its slot points back. */
@@ -46,15 +31,33 @@ void candidates_begin_edits(candidates *c) {
     c->mapped = 0;
 }
 
-double *candidates_edit(candidates *c, int32_t id) {
-    if (id >= c->input.width) return NULL;
-    float logit;
-    int32_t position = bulk_position(&c->pool, id, &logit);
+void candidates_edit(candidates *c, const int32_t *ids, int32_t count, double **values) {
+    if (count == 0) return;
     c->edited = true;
-    if (position < 0) return find_extra(c, id);
-    remove_from_bulk(c, position);
-    list_append(&c->pool.extras, logit, id);
-    return &c->pool.extras.values[c->pool.extras.count - 1];
+    row *bulk = &c->pool.bulk;
+    uint16_t *mask = (uint16_t *)c->scratch->mask;
+    if (!bulk->ids && !bulk->mask && pool_has_bulk(&c->pool)) {
+        memset(mask + bulk->first_block * BLOCK_VECTORS, 0xff,
+               (size_t)(bulk->end_block - bulk->first_block) * BLOCK / 8);
+        bulk->mask = mask;
+    }
+    pool p = c->pool; /* a copy, which the compiler can keep in registers */
+    for (int32_t i = 0; i < count; i++) {
+        float logit;
+        int32_t id = ids[i], position = bulk_position(&p, id, &logit);
+        if (position < 0) {
+            c->pool.extras.count = p.extras.count;
+            values[i] = id < c->input.width ? find_extra(c, id) : NULL;
+            continue;
+        }
+        if (p.bulk.ids)
+            c->scratch->candidates.logits[position] = -INFINITY;
+        else
+            mask[(uint32_t)position / LANES] &= (uint16_t)~(1u << (uint32_t)position % LANES);
+        values[i] = p.extras.values + p.extras.count;
+        list_append(&p.extras, logit, id);
+    }
+    c->pool.extras.count = p.extras.count;
 }
 
 int32_t *candidates_notes(candidates *c) { return (int32_t *)c->scratch->work + c->scratch->capacity; }

@@ -4,8 +4,7 @@
 static void report_bad_logit(candidates *c) {
     const row *bulk = &c->pool.bulk;
     for (int32_t i = bulk->first_block * BLOCK; i < c->pool.bulk_length; i++) {
-        bool masked = bulk->mask && !(bulk->mask[i / LANES] >> i % LANES & 1);
-        if (masked || logit_at(bulk->logits, bulk->dtype, i) <= FLT_MAX) continue;
+        if (is_masked(bulk, i) || logit_at(bulk->logits, bulk->dtype, i) <= FLT_MAX) continue;
         candidates_fail(c, PS_BAD_LOGIT, bulk->ids ? bulk->ids[i] : i);
         return;
     }

@@ -7,10 +7,12 @@ void list_copy(list *to, list from) {
 }
 
 double list_highest(list tokens) {
-    double even = -INFINITY, odd = tokens.count ? tokens.values[tokens.count - 1] : -INFINITY;
-    for (int32_t i = 0; i + 1 < tokens.count; i += 2)
-        even = max_double(even, tokens.values[i]), odd = max_double(odd, tokens.values[i + 1]);
-    return max_double(even, odd);
+    double highest[4] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+    int32_t i = 0;
+    for (; i + 4 <= tokens.count; i += 4)
+        for (int lane = 0; lane < 4; lane++) highest[lane] = max_double(highest[lane], tokens.values[i + lane]);
+    for (; i < tokens.count; i++) highest[0] = max_double(highest[0], tokens.values[i]);
+    return max_double(max_double(highest[0], highest[1]), max_double(highest[2], highest[3]));
 }
 
 double list_mass(list tokens, softmax how) {

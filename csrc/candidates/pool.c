@@ -15,6 +15,11 @@ static float float_at_most(double x) {
 
 static inline bool in_range(double value, band range) { return (value >= range.low) & (value <= range.high); }
 
+/* A bit for each of the 64 tokens from `first` on. */
+static uint64_t extras_in(list extras, int32_t first, double low, double high) {
+    return kernels->values_within(extras.values + first, min_int(64, extras.count - first), low, high);
+}
+
 void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
     int32_t blocks = (length + BLOCK - 1) / BLOCK;
     for (int32_t i = length; i < blocks * BLOCK; i++) storage.logits[i] = -INFINITY;
@@ -30,11 +35,14 @@ void pool_gather(pool *p, band keep, int32_t enough, pool_storage into) {
         pool_set_bulk(p, into, kernels->gather(&p->bulk, floats, enough, into.logits, into.ids));
     }
     list from = p->extras, kept = {into.extras.values, into.extras.ids, 0};
-    band hole = between(keep.hole_low, keep.hole_high);
-    for (int32_t i = 0; i < from.count; i++) {
-        double value = from.values[i];
-        kept.values[kept.count] = value, kept.ids[kept.count] = from.ids[i];
-        kept.count += in_range(value, keep) & !in_range(value, hole);
+    for (int32_t first = 0; first < from.count; first += 64) {
+        uint64_t bits = extras_in(from, first, keep.low, keep.high);
+        if (keep.hole_low <= keep.hole_high) bits &= ~extras_in(from, first, keep.hole_low, keep.hole_high);
+        if (bits == UINT64_MAX && kept.values + kept.count == from.values + first) bits = 0, kept.count += 64;
+        for (; bits; bits &= bits - 1) {
+            int32_t i = first + lowest_set_bit(bits);
+            list_append(&kept, from.values[i], from.ids[i]);
+        }
     }
     p->extras = kept;
 }
@@ -50,7 +58,8 @@ void pool_list_bulk(const pool *p, list *out) {
 
 int32_t pool_count(const pool *p, band range, int32_t limit) {
     int32_t count = 0;
-    for (int32_t i = 0; i < p->extras.count && count <= limit; i++) count += in_range(p->extras.values[i], range);
+    for (int32_t first = 0; first < p->extras.count && count <= limit; first += 64)
+        count += count_set_bits(extras_in(p->extras, first, range.low, range.high));
     if (!pool_has_bulk(p)) return count;
     return count + kernels->count(&p->bulk, float_at_least(range.low), float_at_most(range.high), limit - count);
 }

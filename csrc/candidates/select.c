@@ -125,7 +125,10 @@ place candidates_reaching(candidates *c, double target) {
      * most n tokens past the answer, and one with n above the row's width is sure to hold it. */
     search s = start_search(c, c->order, true, target), last_passed = s;
     double tail = max_double(mass - target, mass * DBL_EPSILON), high = DBL_MAX;
-    double first_low = c->order.kind == BY_DISTANCE ? c->order.center + (c->order.center - top) : top;
+    /* An order by distance starts in the middle. Slices are cut from the top, so the first takes in all down to the
+     * top's mirror image, except tokens that a later temperature has left without weight. */
+    double mirror = c->order.center + (c->order.center - top);
+    double first_low = c->order.kind == BY_DISTANCE ? max_double(mirror, top - 80 * c->softmax.temperature) : top;
     band last_range = EVERYTHING;
     for (double n = 512; n <= 2.0 * PS_MAX_WIDTH; n *= 16) {
         double low = min_double(first_low, top + exact_log(tail / n) * c->softmax.temperature);

@@ -4,26 +4,25 @@
 #include "candidates/list.h"
 
 ALWAYS_INLINE bool comes_before(ordering order, double value, int32_t id, double other_value, int32_t other_id) {
-    if (order.kind == BY_ID) return id < other_id;
-    bool ranks_higher = (value > other_value) | ((value == other_value) & (id < other_id));
-    if (order.kind == BY_RANK) return ranks_higher;
-    double distance = fabs(value - order.center), other_distance = fabs(other_value - order.center);
-    return (distance < other_distance) | ((distance == other_distance) & ranks_higher);
+    if (order.kind == BY_DISTANCE && fabs(value - order.center) != fabs(other_value - order.center))
+        return fabs(value - order.center) < fabs(other_value - order.center);
+    return order.kind == BY_ID ? id < other_id : value > other_value || (value == other_value && id < other_id);
 }
 
 static bool is_sorted(list tokens, ordering order) {
     for (int32_t i = 1; i < tokens.count; i++)
-        if (comes_before(order, tokens.values[i], tokens.ids[i], tokens.values[i - 1], tokens.ids[i - 1])) return false;
+        if (!comes_before(order, tokens.values[i - 1], tokens.ids[i - 1], tokens.values[i], tokens.ids[i]))
+            return false;
     return true;
 }
 
-/* Never falls as the order goes on. */
+/* Never falls as the order goes on. Beyond float's range the keys are infinite, which keeps that true. */
 ALWAYS_INLINE int32_t rough_key(list tokens, ordering order, int32_t i) {
     if (order.kind == BY_ID) return tokens.ids[i];
-    double key = order.kind == BY_RANK ? -tokens.values[i] : fabs(tokens.values[i] - order.center);
-    uint32_t bits = float_bits((float)clamp(key, -FLT_MAX, FLT_MAX));
-    int32_t magnitude = (int32_t)(bits & INT32_MAX);
-    return bits >> 31 ? -magnitude : magnitude;
+    uint32_t bits =
+        float_bits((float)(order.kind == BY_RANK ? -tokens.values[i] : fabs(tokens.values[i] - order.center)));
+    int32_t magnitude = (int32_t)(bits & INT32_MAX), negative = (int32_t)(bits >> 31);
+    return (magnitude ^ -negative) + negative;
 }
 
 static void roughly_sort_short(list tokens, ordering order) {

@@ -33,9 +33,11 @@ static int32_t tokens_since_breaker(ps_sequences breakers, const int32_t *newest
  * positions that match at least `shortest` in `found`. Only positions that hold the newest token are visited. */
 static int32_t find_repeats(const int32_t *newest, int32_t window, int32_t shortest, int32_t *matches, int32_t *found) {
     int32_t visits = 0, count = 0;
-    for (int32_t back = 1, last = *newest; back < window; back++) {
-        found[visits] = back;
-        visits += (newest[-back] == last) | (shortest == 0);
+    for (int32_t first = 1, last = *newest; first < window; first += 32) {
+        int32_t end = min_int(first + 32, window), any = shortest == 0;
+        for (const int32_t *token = newest - end + 1; token <= newest - first; token++) any |= *token == last;
+        for (int32_t back = first; any && back < end; back++)
+            if (newest[-back] == last || shortest == 0) found[visits++] = back;
     }
     for (int32_t i = 0, box_start = 0, box_end = 0; i < visits; i++) {
         int32_t back = found[i], length = back < box_end ? min_int(matches[back - box_start], box_end - back) : 0;
@@ -73,7 +75,9 @@ void dry(candidates *c, step *s) {
         int32_t token = newest[1 - found[i]], length = min_int(longest[token], limit);
         longest[token] = -1;
         if (length < allowed || breaker_length(settings->dry_sequence_breakers, &token, 1)) continue;
-        double *value = candidates_edit(c, token);
-        if (value) change_logit(c, value, -settings->dry_multiplier * power(settings->dry_base, length - allowed));
+        double *value = candidates_edit_one(c, token);
+        if (value)
+            *value +=
+                limited_change(c->softmax, -settings->dry_multiplier * power(settings->dry_base, length - allowed));
     }
 }

@@ -1,40 +1,60 @@
 /* The samplers that change or ban single tokens: bias, penalties and bans. And the user's, which may change any. */
 #include "samplers/samplers.h"
 
+/* Edits are asked for this many at a time. */
+enum { CHUNK = 256 };
+
 static void ban(candidates *c, int32_t id) {
-    double *value = candidates_edit(c, id);
+    double *value = candidates_edit_one(c, id);
     if (value) *value = -INFINITY;
 }
 
 void logit_bias(candidates *c, step *s) {
     ps_ids biased = s->settings->bias_ids;
-    for (int32_t i = 0; i < biased.count; i++) {
-        double bias = s->settings->biases[i], *value;
-        if (biased.ids[i] >= c->input.width)
-            candidates_fail(c, PS_BAD_BIAS_ID, biased.ids[i]);
-        else if (bias <= MASKED_LOGIT)
-            ban(c, biased.ids[i]);
-        else if (bias != 0 && (value = candidates_edit(c, biased.ids[i])) != NULL)
-            change_logit(c, value, bias);
+    int32_t inside = lower_bound(biased.ids, biased.count, c->input.width);
+    if (inside < biased.count) candidates_fail(c, PS_BAD_BIAS_ID, biased.ids[inside]);
+    softmax how = c->softmax;
+    for (int32_t first = 0; first < inside; first += CHUNK) {
+        double *values[CHUNK];
+        const double *biases = s->settings->biases + first;
+        int32_t count = min_int(CHUNK, inside - first);
+        candidates_edit(c, biased.ids + first, count, values);
+        for (int32_t i = 0; i < count; i++)
+            if (values[i]) *values[i] += biases[i] > MASKED_LOGIT ? limited_change(how, biases[i]) : -INFINITY;
     }
 }
 
+/* `counts` are the uses that frequency and presence see. */
+static void penalise(candidates *c, const ps_settings *settings, const int32_t *ids, const int32_t *counts,
+                     int32_t size) {
+    double *values[CHUNK];
+    candidates_edit(c, ids, size, values);
+    softmax how = c->softmax;
+    double repeat = settings->repeat_penalty, most = limited_change(how, INFINITY);
+    for (int32_t i = 0; repeat != 1 && i < size; i++) {
+        if (!values[i]) continue;
+        /* One term is always 0. The sign of a logit cannot be predicted, so this beats a branch. */
+        double value = *values[i], positive = double_from_bits(double_bits(value) & -(uint64_t)(value > 0));
+        *values[i] = clamp(positive / repeat + (value - positive) * repeat, value - most, value + most);
+    }
+    double frequency = settings->frequency_penalty, presence = settings->presence_penalty;
+    for (int32_t i = 0; (frequency != 0 || presence != 0) && i < size; i++)
+        if (values[i] && counts[i]) *values[i] -= limited_change(how, counts[i] * frequency + presence);
+}
+
 void penalties(candidates *c, step *s) {
-    const ps_settings settings = *s->settings;
-    const token_counts counts = s->history->counts;
-    const int32_t *exempt = settings.penalty_exempt.ids;
-    double most = 1e30 * c->softmax.temperature;
-    for (int32_t i = 0, e = 0; i < counts.size; i++) {
-        token_count token = counts.entries[i];
-        while (e < settings.penalty_exempt.count && exempt[e] < token.id) e++;
-        if (e < settings.penalty_exempt.count && exempt[e] == token.id) continue;
-        int32_t count = settings.count_output_only ? token.generated : token.all;
-        double *value = count || settings.repeat_penalty != 1 ? candidates_edit(c, token.id) : NULL;
-        if (!value) continue;
-        /* Both are computed and one is picked by index: the sign of a logit cannot be predicted. */
-        double scaled[2] = {*value * settings.repeat_penalty, *value / settings.repeat_penalty};
-        *value = clamp(scaled[*value > 0], *value - most, *value + most);
-        if (count) change_logit(c, value, -(count * settings.frequency_penalty + settings.presence_penalty));
+    const ps_settings *settings = s->settings;
+    const token_count *token = s->history->counts.entries, *end = token + s->history->counts.size;
+    ps_ids exempt = settings->penalty_exempt;
+    bool output_only = settings->count_output_only, scales = settings->repeat_penalty != 1;
+    for (int32_t e = 0; token < end;) {
+        int32_t ids[CHUNK], counts[CHUNK], size = 0;
+        for (; token < end && size < CHUNK; token++) {
+            while (e < exempt.count && exempt.ids[e] < token->id) e++;
+            ids[size] = token->id, counts[size] = output_only ? token->generated : token->all;
+            if ((scales || counts[size]) && !(e < exempt.count && exempt.ids[e] == token->id)) size++;
+        }
+        penalise(c, settings, ids, counts, size);
     }
 }
 

@@ -27,9 +27,7 @@ sampler mirostat, adaptive_p;
 ps_learned picker_fresh(const ps_settings *settings, ps_stage picker);
 ps_learned picker_learn(candidates *c, const step *s, ps_stage picker, place drawn);
 
-/* Adds `change` logits to a value. It stops at 1e30, so that no penalty overflows or masks a token. */
-static inline void change_logit(const candidates *c, double *value, double change) {
-    *value += clamp(change, -1e30, 1e30) * c->softmax.temperature;
-}
+/* What to add to a value to change its logit. It stops at 1e30, so that no penalty overflows or masks a token. */
+static inline double limited_change(softmax how, double change) { return clamp(change, -1e30, 1e30) * how.temperature; }
 
 #endif

@@ -1,5 +1,5 @@
 /* The vector layer on AVX2 with FMA and F16C: two registers a vector. portable.c says what each operation means. */
-#include "simd/kernels.h"
+#include "simd/lanes.h"
 
 #ifdef PS_X86
 #include <immintrin.h>
@@ -59,7 +59,7 @@ ALWAYS_INLINE vec v_select(lanes which, vec yes, vec no) {
 ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
     const __m256i shifts[2] = {_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
                                _mm256_setr_epi32(23, 22, 21, 20, 19, 18, 17, 16)};
-    __m256i everywhere = _mm256_set1_epi16((short)*bits);
+    __m256i everywhere = _mm256_set1_epi32(mask_word(bits));
     EACH_HALF(_mm256_blendv_ps(no.half[h], yes.half[h], _mm256_castsi256_ps(_mm256_sllv_epi32(everywhere, shifts[h]))));
 }
 

@@ -1,23 +1,29 @@
-/* The vector layer on AVX-512F: one register a vector. portable.c says what each operation means. */
-#include "simd/kernels.h"
+/* The vector layer on AVX-512 F and BW: one register a vector. portable.c says what each operation means. */
+#include "simd/lanes.h"
 
 #ifdef PS_X86
 #include <immintrin.h>
 
 /* By pragma, not by flag: the rest of the library has to run on older CPUs. */
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx512f,popcnt"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,popcnt"))), apply_to = function)
 #elif defined(__GNUC__)
-#pragma GCC target("avx512f,popcnt")
+#pragma GCC target("avx512f,avx512bw,popcnt")
 #endif
 
 typedef __m512 vec;
 typedef __mmask16 lanes;
 
+ALWAYS_INLINE __m512i lane_numbers(void) {
+    return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+
 ALWAYS_INLINE vec v_load(const void *at) { return _mm512_loadu_ps(at); }
 ALWAYS_INLINE vec v_load_float16(const void *at) { return _mm512_cvtph_ps(_mm256_loadu_si256(at)); }
 ALWAYS_INLINE vec v_load_bfloat16(const void *at) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(at)), 16));
+    __m512i to_upper_halves = _mm512_slli_epi32(lane_numbers(), 16),
+            halves = _mm512_castsi256_si512(_mm256_loadu_si256(at));
+    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, to_upper_halves, halves));
 }
 ALWAYS_INLINE void v_store(float *at, vec x) { _mm512_storeu_ps(at, x); }
 ALWAYS_INLINE vec v_splat(float x) { return _mm512_set1_ps(x); }
@@ -34,7 +40,10 @@ ALWAYS_INLINE vec v_scale(lanes wanted, vec x, vec whole) { return _mm512_maskz_
 ALWAYS_INLINE lanes v_at_least(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 ALWAYS_INLINE lanes v_both(lanes a, lanes b) { return a & b; }
 ALWAYS_INLINE vec v_select(lanes which, vec yes, vec no) { return _mm512_mask_blend_ps(which, no, yes); }
-ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) { return v_select(*bits, yes, no); }
+/* A broadcast and a test: on AMD that is quicker than loading a mask register. */
+ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
+    return v_select(_mm512_test_epi32_mask(_mm512_set1_epi32(mask_word(bits)), _mm512_loadu_si512(LANE_BITS)), yes, no);
+}
 ALWAYS_INLINE unsigned v_bits(lanes which) { return which; }
 ALWAYS_INLINE int32_t v_count(lanes which) { return (int32_t)_mm_popcnt_u32(which); }
 
@@ -49,8 +58,7 @@ ALWAYS_INLINE double v_sum(vec x) {
 /* Compresses in a register and stores it whole: compressing to memory is microcoded on AMD. */
 ALWAYS_INLINE int32_t v_compress(unsigned bits, vec x, const int32_t *ids, int32_t first_id, float *kept,
                                  int32_t *kept_ids) {
-    __m512i steps = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    __m512i all_ids = ids ? _mm512_loadu_si512(ids) : _mm512_add_epi32(_mm512_set1_epi32(first_id), steps);
+    __m512i all_ids = ids ? _mm512_loadu_si512(ids) : _mm512_add_epi32(_mm512_set1_epi32(first_id), lane_numbers());
     _mm512_storeu_ps(kept, _mm512_mask_compress_ps(x, (lanes)bits, x));
     _mm512_storeu_si512(kept_ids, _mm512_mask_compress_epi32(all_ids, (lanes)bits, all_ids));
     return v_count((lanes)bits);

@@ -58,21 +58,53 @@ ALWAYS_INLINE float lowest_lane(vec x) { return -highest_lane(v_sub(v_splat(0), 
 
 /* ---- Finding logits ---- */
 
+/* A block's peaks, and a sum that holds any NaN or +inf in it. */
+typedef struct {
+    vec peak, sum;
+} block_summary;
+
+ALWAYS_INLINE block_summary summarise_floats(block from) {
+    block_summary all = {v_splat(-INFINITY), v_splat(0)};
+    UNROLLED
+    for (int i = 0; i < BLOCK_VECTORS; i += 2) {
+        vec even = load(from, i), odd = load(from, i + 1);
+        all.peak = v_max(all.peak, v_max(even, odd));
+        all.sum = v_add(all.sum, v_add(even, odd));
+    }
+    return all;
+}
+
+/* Converting 16-bit floats costs more than comparing them, so they are compared as integers. The highest is the signed
+ * maximum if that is positive, and else the unsigned minimum. A NaN is the signed or the unsigned maximum. */
+ALWAYS_INLINE block_summary summarise_halves(block from) {
+    uint16_t extremes[2 * LANES];
+    VECTORISED
+    for (int lane = 0; lane < LANES; lane++) {
+        int16_t signed_max = INT16_MIN;
+        uint16_t unsigned_min = UINT16_MAX, unsigned_max = 0;
+        for (int i = 0; i < BLOCK_VECTORS; i++) {
+            uint16_t bits;
+            memcpy(&bits, from.logits + (size_t)(i * LANES + lane) * sizeof bits, sizeof bits);
+            signed_max = (int16_t)bits > signed_max ? (int16_t)bits : signed_max;
+            unsigned_min = bits < unsigned_min ? bits : unsigned_min;
+            unsigned_max = bits > unsigned_max ? bits : unsigned_max;
+        }
+        extremes[lane] = signed_max >= 0 ? (uint16_t)signed_max : unsigned_min;
+        extremes[LANES + lane] = unsigned_max;
+    }
+    from.logits = (const char *)extremes;
+    return (block_summary){load(from, 0), v_add(load(from, 0), load(from, 1))};
+}
+
 ALWAYS_INLINE float index_row(format f, const row *source, float *peaks, bool *suspect) {
     const row r = *source;
     vec top = v_splat(-INFINITY), sum = v_splat(0);
     for (int32_t b = r.first_block; b < r.end_block; b++) {
         block from = block_at(f, &r, b);
-        vec peak = v_splat(-INFINITY), block_sum = v_splat(0);
-        UNROLLED
-        for (int i = 0; i < BLOCK_VECTORS; i += 2) {
-            vec even = load(from, i), odd = load(from, i + 1);
-            peak = v_max(peak, v_max(even, odd));
-            block_sum = v_add(block_sum, v_add(even, odd));
-        }
-        v_store(peaks + b * LANES, peak);
-        top = v_max(top, peak);
-        sum = v_add(sum, block_sum);
+        block_summary summary = f.dtype == PS_FLOAT32 || f.masked ? summarise_floats(from) : summarise_halves(from);
+        v_store(peaks + b * LANES, summary.peak);
+        top = v_max(top, summary.peak);
+        sum = v_add(sum, summary.sum);
     }
     /* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. */
     *suspect = v_count(v_at_least(v_splat(FLT_MAX), sum)) != LANES;
@@ -129,7 +161,42 @@ ALWAYS_INLINE unsigned bits_in_band(vec x, float_band band) {
     return band.hole_low <= band.hole_high ? bits & ~v_bits(within(x, band.hole_low, band.hole_high)) : bits;
 }
 
-/* Blocks, then vectors, are marked in a word and visited by its set bits: a test of each would be mispredicted. */
+ALWAYS_INLINE int32_t copy_lanes(const row *r, block from, int vector, int32_t first, unsigned bits, float *logits,
+                                 int32_t *ids) {
+    int32_t position = first + vector * LANES;
+    return v_compress(bits, load(from, vector), r->ids ? r->ids + position : NULL, position, logits, ids);
+}
+
+/* The vectors with a hit are marked in a word and visited by its set bits: a test of each would be mispredicted. */
+ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_band band, float *logits,
+                                 int32_t *ids) {
+    unsigned vectors = 0;
+    UNROLLED
+    for (int i = BLOCK_VECTORS - 1; i >= 0; i--)
+        vectors = 2 * vectors + (v_bits(v_at_least(load(from, i), v_splat(band.low))) != 0);
+    int32_t count = 0;
+    for (; vectors; vectors &= vectors - 1) {
+        int i = lowest_set_bit(vectors);
+        count += copy_lanes(r, from, i, first, bits_in_band(load(from, i), band), logits + count, ids + count);
+    }
+    return count;
+}
+
+/* Comparing comes first, so that each store's address is known early. On many servers loads wait for those addresses.
+ */
+ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band band, float *logits,
+                                  int32_t *ids) {
+    int32_t count = 0;
+    for (int half = 0; half < BLOCK_VECTORS; half += 8) {
+        unsigned bits[8];
+        UNROLLED
+        for (int i = 0; i < 8; i++) bits[i] = bits_in_band(load(from, half + i), band);
+        UNROLLED
+        for (int i = 0; i < 8; i++) count += copy_lanes(r, from, half + i, first, bits[i], logits + count, ids + count);
+    }
+    return count;
+}
+
 ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band band, int32_t enough, float *logits,
                                  int32_t *ids) {
     const row r = *source;
@@ -142,18 +209,10 @@ ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band band, i
         for (; blocks; blocks &= blocks - 1) {
             int32_t b = first + lowest_set_bit(blocks);
             block from = block_at(f, &r, b);
-            unsigned vectors = 0;
-            UNROLLED
-            for (int i = BLOCK_VECTORS - 1; i >= 0; i--)
-                vectors = 2 * vectors + (v_bits(v_at_least(load(from, i), v_splat(band.low))) != 0);
-
-            for (; vectors; vectors &= vectors - 1) {
-                int i = lowest_set_bit(vectors);
-                int32_t position = b * BLOCK + i * LANES;
-                vec x = load(from, i);
-                count += v_compress(bits_in_band(x, band), x, r.ids ? r.ids + position : NULL, position, logits + count,
-                                    ids + count);
-            }
+            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(band.low))) <= 3)
+                count += gather_few(&r, from, b * BLOCK, band, logits + count, ids + count);
+            else
+                count += gather_many(&r, from, b * BLOCK, band, logits + count, ids + count);
             if (count >= enough) band.low = float_above(band.low), enough = INT32_MAX;
         }
     }
@@ -219,7 +278,8 @@ ALWAYS_INLINE tally tally_row(format f, const row *source, weighing how) {
 /* In double throughout: the variance is a small difference of these sums. */
 ALWAYS_INLINE spread spread_row(format f, const row *r, float top) {
     spread all = {0};
-    double sums[LANES] = {0}, squares[LANES] = {0};
+    enum { QUARTER = BLOCK / 4 };
+    double sums[QUARTER] = {0}, squares[QUARTER] = {0};
     vec least = v_splat(top);
     for (int32_t b = r->first_block; b < r->end_block; b++) {
         if (!may_reach(r, b, LOWEST_LOGIT)) continue;
@@ -233,13 +293,14 @@ ALWAYS_INLINE spread spread_row(format f, const row *r, float top) {
             least = v_min(least, x);
             v_store(logits + i * LANES, x);
         }
-        for (int i = 0; i < BLOCK; i += LANES)
-            for (int lane = 0; lane < LANES; lane++) {
-                double gap = (double)logits[i + lane] - top;
-                sums[lane] += gap, squares[lane] += gap * gap;
-            }
+        for (int i = 0; i < QUARTER; i++) {
+            double gaps[4];
+            for (int q = 0; q < 4; q++) gaps[q] = (double)logits[q * QUARTER + i] - top;
+            sums[i] += (gaps[0] + gaps[1]) + (gaps[2] + gaps[3]);
+            squares[i] += (gaps[0] * gaps[0] + gaps[1] * gaps[1]) + (gaps[2] * gaps[2] + gaps[3] * gaps[3]);
+        }
     }
-    for (int lane = 0; lane < LANES; lane++) all.sum += sums[lane], all.squares += squares[lane];
+    for (int i = 0; i < QUARTER; i++) all.sum += sums[i], all.squares += squares[i];
     all.least = (double)lowest_lane(least) - top;
     return all;
 }
@@ -254,6 +315,12 @@ static double exponentials_kernel(const double *values, int32_t count, double to
         for (int lane = 0; lane < 4; lane++) sums[lane] += weights[i + lane];
     for (; i < count; i++) sums[0] += weights[i];
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+static uint64_t values_within_kernel(const double *values, int32_t count, double low, double high) {
+    uint64_t bits = 0;
+    for (uint64_t i = 0; i < (uint64_t)count; i++) bits |= (uint64_t)((values[i] >= low) & (values[i] <= high)) << i;
+    return bits;
 }
 
 static void count_below_kernel(const int32_t *restrict keys, int32_t count, int32_t *restrict below) {
@@ -286,5 +353,6 @@ static tally tally_kernel(const row *r, weighing how) { return WITH_FORMAT(tally
 
 static spread spread_kernel(const row *r, float top) { return WITH_FORMAT(spread_row, r, top); }
 
-const kernel_table KERNEL_TABLE = {KERNEL_NAME,  index_kernel, floor_kernel,  count_kernel,        gather_kernel,
-                                   weigh_kernel, tally_kernel, spread_kernel, exponentials_kernel, count_below_kernel};
+const kernel_table KERNEL_TABLE = {KERNEL_NAME,         index_kernel,         floor_kernel,      count_kernel,
+                                   gather_kernel,       weigh_kernel,         tally_kernel,      spread_kernel,
+                                   exponentials_kernel, values_within_kernel, count_below_kernel};

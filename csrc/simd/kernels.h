@@ -61,6 +61,8 @@ typedef struct {
     spread (*spread)(const row *row, float top);
     /* weights[i] = e^((values[i] - top) * scale). Returns their sum. */
     double (*exponentials)(const double *values, int32_t count, double top, double scale, double *weights);
+    /* Bit i says whether values[i] is in [low, high]. `count` is at most 64. */
+    uint64_t (*values_within)(const double *values, int32_t count, double low, double high);
     /* below[i] = how many keys are less than keys[i]. Both arrays are padded to whole vectors. */
     void (*count_below)(const int32_t *keys, int32_t count, int32_t *below);
 } kernel_table;
@@ -74,6 +76,10 @@ extern const kernel_table portable_kernels, avx2_kernels, avx512_kernels, neon_k
 #elif defined(__aarch64__) || defined(_M_ARM64)
 #define PS_ARM
 #endif
+
+ALWAYS_INLINE bool is_masked(const row *r, int32_t position) {
+    return r->mask && !(r->mask[(uint32_t)position / LANES] >> (uint32_t)position % LANES & 1);
+}
 
 ALWAYS_INLINE size_t logit_size(ps_dtype dtype) { return dtype == PS_FLOAT32 ? 4 : 2; }
 

@@ -1,5 +1,5 @@
 /* The vector layer on 64-bit Arm: four registers a vector. portable.c says what each operation means. */
-#include "simd/kernels.h"
+#include "simd/lanes.h"
 
 #ifdef PS_ARM
 #include <arm_neon.h>
@@ -16,8 +16,6 @@ typedef struct {
     type result;                                                                                                       \
     for (int q = 0; q < 4; q++) result.quarter[q] = (expression);                                                      \
     return result
-
-static const uint32_t LANE_BITS[LANES] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
 
 /* Loaded as bytes, because a row may have any alignment. */
 ALWAYS_INLINE uint16x4_t four_halves(const uint8_t *at, int q) { return vreinterpret_u16_u8(vld1_u8(at + 8 * q)); }

@@ -1,5 +1,5 @@
 /* The vector layer in plain C. It runs anywhere, and defines what the other instruction sets must compute. */
-#include "simd/kernels.h"
+#include "simd/lanes.h"
 
 typedef struct {
     float lane[LANES];
@@ -12,10 +12,8 @@ typedef struct {
 
 #define EACH_LANE(type, expression)                                                                                    \
     type result;                                                                                                       \
-    for (int i = 0; i < LANES; i++) result.lane[i] = (expression);                                                     \
+    VECTORISED for (int i = 0; i < LANES; i++) result.lane[i] = (expression);                                          \
     return result
-
-static const int32_t LANE_BITS[LANES] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
 
 ALWAYS_INLINE vec v_load(const void *at) { EACH_LANE(vec, logit_at(at, PS_FLOAT32, i)); }
 ALWAYS_INLINE vec v_load_float16(const void *at) { EACH_LANE(vec, logit_at(at, PS_FLOAT16, i)); }
@@ -55,7 +53,7 @@ ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
 
 ALWAYS_INLINE unsigned v_bits(lanes which) {
     int32_t bits = 0;
-    for (int i = 0; i < LANES; i++) bits |= which.lane[i] & LANE_BITS[i];
+    for (int i = 0; i < LANES; i++) bits |= which.lane[i] & (int32_t)LANE_BITS[i];
     return (unsigned)bits;
 }
 

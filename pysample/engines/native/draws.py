@@ -11,7 +11,7 @@ import numpy as np
 from pysample import errors
 from pysample.core import ffi, lib
 from pysample.engines.base import Decision, Ids, Request
-from pysample.engines.native.packing import Leaders, pack_mask
+from pysample.engines.native.packing import Leaders, mask_fields
 from pysample.engines.native.scratch import last_error, this_thread
 from pysample.inputs.logits import Rows
 from pysample.inputs.masks import Mask
@@ -47,9 +47,10 @@ class Draws:
         self._inputs = chains, masks
         self._rows, self._request = rows, request
         self._chains, self._draws = ffi.new(_CHAINS, chains), ffi.new(_DRAWS, rows.height)
-        self._masks = {row: pack_mask(mask) for row, mask in enumerate(masks) if mask is not None}
-        for row, mask in self._masks.items():
-            self._draws[row].mask = mask
+        if masks:
+            self._masks = ffi.new("ps_mask[]", [mask_fields(mask or (0, rows.width, None, None)) for mask in masks])
+            for row, draw in enumerate(self._draws):
+                draw.mask = self._masks + row
         if request.u is not None:
             self._draws[0].has_u, self._draws[0].u = True, request.u
         if request.token is not None:

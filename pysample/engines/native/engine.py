@@ -9,7 +9,7 @@ from pysample.config import Config
 from pysample.core import ffi, lib
 from pysample.engines.base import Decision, Engine, Floats, Ids, Report, Request, State, seed_words
 from pysample.engines.native.draws import Draws
-from pysample.engines.native.packing import Leaders, PackedSettings, pack_mask, pack_state, unpack_state, view
+from pysample.engines.native.packing import Leaders, PackedSettings, mask_fields, pack_state, unpack_state, view
 from pysample.engines.native.scratch import last_error, out_of_memory, owned, reserved_scratch, this_thread
 from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row, Rows
@@ -92,20 +92,20 @@ class NativeEngine(Engine):
 
     def sample(self, row: Row, mask: Mask | None, u: float | None, accept: bool) -> int:
         logits, width, dtype = row
-        scratch, packed = this_thread.scratch, _NULL if mask is None else pack_mask(mask)
+        scratch, packed = this_thread.scratch, _NULL if mask is None else [mask_fields(mask)]
         token: int = _ps_sample(self.pointer, scratch, logits, width, dtype, packed, -1.0 if u is None else u, accept)
         if token < 0:
             raise last_error(scratch, width)
         return token
 
     def decide(self, row: Row, mask: Mask | None, request: Request) -> Decision:
-        draws = Draws([self.pointer], Rows(*row, 1, 0), [mask], request)
+        draws = Draws([self.pointer], Rows(*row, 1, 0), [mask] if mask else [], request)
         if failure := draws.decide_rows(0, 1):
             raise failure[0]
         return draws.decision()
 
     def _inspect(self, function: Any, scratch: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
-        packed = _NULL if mask is None else pack_mask(mask)
+        packed = _NULL if mask is None else ffi.new("ps_mask *", mask_fields(mask))
         if function(self.pointer, scratch, ffi.new("ps_row *", (*row, packed)), *arguments):
             raise last_error(scratch, row[1])
 

@@ -13,7 +13,7 @@ from pysample.engines.base import State
 from pysample.inputs.masks import Mask
 from pysample.settings import SETTINGS
 
-_BYTES, _IDS, _MASK = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.typeof("ps_mask *")
+_BYTES, _IDS, _from_buffer = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.from_buffer
 _REALS = [name for name, setting in SETTINGS.items() if setting.kind is float]
 _WHOLES = [name for name, setting in SETTINGS.items() if setting.kind is int]
 _BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
@@ -56,15 +56,13 @@ class PackedSettings:
         return ids, self._array("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
 
 
-def pack_mask(mask: Mask) -> Any:
-    """A `ps_mask` that points into `mask`, which must outlive it."""
+def mask_fields(mask: Mask) -> tuple[Any, ...]:
+    """The fields of a `ps_mask`. They point into `mask`, which must outlive them."""
     start, stop, bits, ids = mask
-    packed = ffi.new(_MASK, (start, stop))
-    if bits is not None:
-        packed.bits, packed.byte_count = ffi.from_buffer(_BYTES, bits), bits.nbytes
-    if ids is not None:
-        packed.ids, packed.id_count = ffi.from_buffer(_IDS, ids), len(ids)
-    return packed
+    if ids is None:
+        return (start, stop) if bits is None else (start, stop, _from_buffer(_BYTES, bits), bits.nbytes)
+    bit_fields = (ffi.NULL, 0) if bits is None else (_from_buffer(_BYTES, bits), bits.nbytes)
+    return start, stop, *bit_fields, _from_buffer(_IDS, ids), len(ids)
 
 
 def pack_state(state: State) -> tuple[Any, list[Any]]:
