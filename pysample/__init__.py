@@ -7,7 +7,7 @@ from pysample.chain import SamplerChain
 from pysample.core import isa
 from pysample.explanation import Explanation, StageReport
 from pysample.results import Distribution, Logprobs, draw
-from pysample.sweeps import sweep
+from pysample.sweeps import Sweep, sweep
 
 __all__ = [
     "Distribution",
@@ -15,6 +15,7 @@ __all__ = [
     "Logprobs",
     "SamplerChain",
     "StageReport",
+    "Sweep",
     "beam_search",
     "draw",
     "isa",

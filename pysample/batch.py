@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from pysample import errors
 from pysample.chain import SamplerChain
-from pysample.engines.base import Decision, Engine, Request
+from pysample.engines.base import Decision, Request
 from pysample.engines.native.draws import Draws
-from pysample.engines.native.engine import NativeEngine
 from pysample.inputs import values
 from pysample.inputs.arrays import as_array
 from pysample.inputs.logits import Rows, read_rows
@@ -22,11 +21,11 @@ _TOKENS_ONLY = Request()
 
 def _locks_in_order(chains: list[SamplerChain]) -> list[Any]:
     """Every batch takes its locks in the same order, so that two of them cannot wait for each other."""
-    for row, chain in enumerate(chains):
-        if not isinstance(chain, SamplerChain):
-            raise errors.in_row(TypeError(f"chains must hold SamplerChains, not {type(chain).__name__}."), row)
-    locks = [chain._lock for chain in chains]
-    if len(set(locks)) < len(locks):
+    locks = [chain._lock for chain in chains if isinstance(chain, SamplerChain)]
+    if len(set(locks)) < len(chains):
+        for row, chain in enumerate(chains):
+            if not isinstance(chain, SamplerChain):
+                raise errors.in_row(TypeError(f"chains must hold SamplerChains, not {type(chain).__name__}."), row)
         row = next(row for row, lock in enumerate(locks) if locks.index(lock) < row)
         first = locks.index(locks[row])
         raise errors.in_row(ValueError(f"The chain of row {first} is listed twice. Give each row a copy()."), row)
@@ -54,17 +53,25 @@ def _read_masks(chains: list[SamplerChain], allow: Any, bitmask: Any, width: int
     return masks
 
 
-def _decide_one_by_one(engines: list[Engine], rows: Rows, masks: list[Mask | None], request: Request) -> Decision:
+class _OneByOne:
     """For rows that run Python: it gains nothing from threads, and a user's stage may need its chain's lock."""
-    decisions = []
-    for row, engine in enumerate(engines):
-        try:
-            decisions.append(engine.decide(rows.row(row), masks[row] if masks else None, request))
-        except Exception as error:
-            errors.in_row(error, row)
-            raise
-    logprobs = [result for decision in decisions for result in decision.logprobs]
-    return Decision(logprobs, lambda accept: np.concatenate([decision.commit(accept) for decision in decisions]))
+
+    def __init__(self, chains: list[SamplerChain], rows: Rows, masks: list[Mask | None], request: Request) -> None:
+        pointer, width, dtype, stride = rows
+        self._decisions = []
+        for row, chain in enumerate(chains):
+            try:
+                logits, mask = (pointer + row * stride, width, dtype), masks[row] if masks else None
+                self._decisions.append(chain._idle_engine().decide(logits, mask, request))
+            except Exception as error:
+                errors.in_row(error, row)
+                raise
+
+    def logprobs(self) -> list[Logprobs]:
+        return [result for decision in self._decisions for result in decision.logprobs()]
+
+    def commit(self, accept: bool) -> NDArray[np.int64]:
+        return np.concatenate([decision.commit(accept) for decision in self._decisions])
 
 
 def _sample(
@@ -75,26 +82,24 @@ def _sample(
     if not chains and len(logits) == 0:
         return np.empty(0, np.int64), []
     locks, rows = _locks_in_order(chains), read_rows(logits, len(chains))
-    masks = [] if allow is None and bitmask is None else _read_masks(chains, allow, bitmask, rows.width)
-    if request.top:
-        request = request._replace(top=min(request.top, rows.width))
+    masks = [] if allow is None and bitmask is None else _read_masks(chains, allow, bitmask, rows[1])
 
-    held = []
+    held = 0
     try:
         for lock in locks:
             lock.acquire()
-            held.append(lock)
-        engines = [chain._engine for chain in chains]
-        pointers = [e.pointer for e in engines if type(e) is NativeEngine and not e.config.has_user_stages]
-        if len(pointers) == len(engines):
-            draws = Draws(pointers, rows, masks, request)
-            draws.decide_all(threads)
-            decision = draws.decision()
+            held += 1
+        decision: Decision
+        pointers = [chain._engine.batch_pointer for chain in chains]
+        if all(pointers):
+            decision = Draws(pointers, rows, masks, request)
+            decision.decide_all(threads)
         else:
-            decision = _decide_one_by_one([chain._idle_engine() for chain in chains], rows, masks, request)
-        return decision.commit(True), decision.logprobs
+            decision = _OneByOne(chains, rows, masks, request)
+        logprobs = [] if request is _TOKENS_ONLY else decision.logprobs()
+        return decision.commit(True), logprobs
     finally:
-        for lock in held:
+        for lock in locks[:held]:
             lock.release()
 
 

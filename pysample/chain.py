@@ -113,11 +113,12 @@ class SamplerChain(Importers):
         `raw=True` adds the same for the row before any stage or per-call mask.
         """
         row, mask = self._read(logits, allow, bitmask)
-        request = Request(u if u is None else values.uniform(u), None, min(values.whole("top", top), row[1]), bool(raw))
+        request = Request(u if u is None else values.uniform(u), None, values.whole("top", top), bool(raw))
         with self._lock:
             decision = self._idle_engine().decide(row, mask, request)
+            (result,) = decision.logprobs()
             decision.commit(bool(accept))
-        return decision.logprobs[0]
+        return result
 
     # ---- Looking, without changing anything ----
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pysample.inputs import values
 from pysample.sequence import DEFAULT_SEQUENCE, Stage, parse_sequence
-from pysample.settings import SETTINGS, ChainOptions
+from pysample.settings import NAMES_ELSEWHERE, SETTINGS, ChainOptions
 from pysample.spelling import did_you_mean
 
 PICKERS = ("mirostat", "adaptive_p")
@@ -22,17 +22,6 @@ _SWITCHES = {
 }
 _WINDOWS = {"penalties": "repeat_last_n", "dry": "dry_penalty_last_n"}
 
-# Other engines' names for our settings, where a spelling match would miss or mislead.
-_KNOWN_ELSEWHERE = {
-    "temp": "temperature",
-    "repetition_penalty": "repeat_penalty",
-    "penalty_last_n": "repeat_last_n",
-    "min_new_tokens": "min_tokens",
-    "min_tokens_to_keep": "min_keep",
-    "samplers": "sampler_sequence",
-    "mirostat_mode": "mirostat",
-}
-
 
 def _read(name: str, value: Any) -> Any:
     if name in SETTINGS:
@@ -43,7 +32,7 @@ def _read(name: str, value: Any) -> Any:
         return None if value is None else values.whole(name, value, 1, math.inf)
     if name in ChainOptions.__annotations__:
         raise TypeError(f"update cannot change {name}. For a new seed, use reset(seed) or copy(seed).")
-    suggestion = did_you_mean(_KNOWN_ELSEWHERE.get(name, name), ChainOptions.__annotations__)
+    suggestion = did_you_mean(NAMES_ELSEWHERE.get(name, name), ChainOptions.__annotations__)
     raise TypeError(f"Unknown setting {name}={value!r}.{suggestion}")
 
 

@@ -122,3 +122,20 @@ class ChainOptions(ChainChanges, total=False):
 
 
 SETTINGS: dict[str, Setting] = {name: get_args(hint)[1] for name, hint in Settings.__annotations__.items()}
+
+# What other engines call our settings, where a match by spelling would miss or mislead.
+NAMES_ELSEWHERE = {
+    "temp": "temperature",
+    "typ_p": "typical_p",
+    "typical": "typical_p",
+    "tfs": "tfs_z",
+    "repetition_penalty": "repeat_penalty",
+    "rep_pen": "repeat_penalty",
+    "penalty_repeat": "repeat_penalty",
+    "penalty_last_n": "repeat_last_n",
+    "mirostat_mode": "mirostat",
+    "mirostat_ent": "mirostat_tau",
+    "mirostat_lr": "mirostat_eta",
+    "dynatemp_exp": "dynatemp_exponent",
+    "min_new_tokens": "min_tokens",
+}

@@ -18,7 +18,7 @@ static bool take_as_range(ps_mask *mask, int32_t width) {
 }
 
 /* A few ascending ids cost only their own logits. */
-static bool take_as_sparse_bulk(candidates *c, ps_mask mask) {
+static bool take_few_ids(candidates *c, ps_mask mask) {
     if (mask.id_count > SPARSE_BULK) return false;
     pool_storage into = c->scratch->candidates;
     ps_row input = c->input;
@@ -85,8 +85,32 @@ static void read_in_place(candidates *c, ps_mask mask) {
     else
         memset(bits + start, 0xff, end - start);
     memset(bits + first, 0, start - first);
+    memset(bits + end, 0, (size_t)bulk->end_block * BLOCK / 8 - end);
     bits[start] &= (uint8_t)(0xff << mask.start % 8);
+    bits[end - 1] &= (uint8_t)(0xff >> (7 - (mask.stop - 1) % 8));
     bulk->mask = (const uint16_t *)bits;
+}
+
+/* A grammar often allows few tokens, and then fetching them beats a pass over the row. Gives up where they are dense.
+ */
+static void take_few_bits(candidates *c) {
+    const row bulk = c->pool.bulk;
+    const uint64_t *words = (const uint64_t *)bulk.mask;
+    pool_storage into = c->scratch->candidates;
+    int32_t count = 0, end = bulk.end_block * (BLOCK / 64),
+            most = min_int(SPARSE_BULK, (bulk.end_block - bulk.first_block) * (BLOCK / 64));
+    for (int32_t first = bulk.first_block * (BLOCK / 64); first < end; first += 64) {
+        uint64_t in_use = 0;
+        for (int32_t w = min_int(first + 64, end) - 1; w >= first; w--) in_use = 2 * in_use + (words[w] != 0);
+        if (in_use == UINT64_MAX) return;
+        for (; in_use; in_use &= in_use - 1) {
+            int32_t w = first + lowest_set_bit(in_use);
+            for (uint64_t word = words[w]; word; word &= word - 1) into.ids[count++] = 64 * w + lowest_set_bit(word);
+            if (count > most) return;
+        }
+    }
+    for (int32_t i = 0; i < count; i++) into.logits[i] = logit_at(bulk.logits, bulk.dtype, into.ids[i]);
+    pool_set_bulk(&c->pool, into, count);
 }
 
 void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size) {
@@ -101,8 +125,9 @@ void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, in
     mask.stop = min_int(mask.stop, min_int(input->width, vocab_size));
     if (mask.bits && mask.byte_count < (mask.stop + 7) / 8) mask.stop = (int32_t)mask.byte_count * 8;
     if (mask.ids && !take_as_range(&mask, input->width)) {
-        if (take_as_sparse_bulk(c, mask)) return;
+        if (take_few_ids(c, mask)) return;
         take_as_bits(c, &mask);
     }
     read_in_place(c, mask);
+    if (mask.bits) take_few_bits(c);
 }

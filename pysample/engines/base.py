@@ -1,8 +1,7 @@
 """What a chain asks of its backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,11 +33,14 @@ class Request(NamedTuple):
     raw: bool = False
 
 
-class Decision(NamedTuple):
+class Decision(Protocol):
     """Draws that are made, but have not moved their chains yet."""
 
-    logprobs: list[Logprobs]  # if they were asked for
-    commit: Callable[[bool], Ids]  # takes `accept`, cannot fail, and gives the tokens
+    def logprobs(self) -> list[Logprobs]:
+        """Only if the request asked for them."""
+
+    def commit(self, accept: bool) -> Ids:
+        """Moves the chains and gives the tokens."""
 
 
 class Report(NamedTuple):
@@ -58,6 +60,7 @@ class Engine(ABC):
 
     config: Config
     user_stages: UserStages
+    batch_pointer: Any = None  # the chain in the C core, if a draw from it runs no Python
 
     @abstractmethod
     def __init__(self, config: Config, start: int | State) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from pysample.settings import SETTINGS
+from pysample.settings import NAMES_ELSEWHERE, SETTINGS
 
 
 class Unsupported(NamedTuple):
@@ -37,21 +37,7 @@ _FOREIGN_SAMPLERS = {
 }
 
 # What pysample's settings are called elsewhere.
-_SETTING_CALLED = {name: name for name in SETTINGS} | {
-    "temp": "temperature",
-    "typ_p": "typical_p",
-    "typical": "typical_p",
-    "tfs": "tfs_z",
-    "repetition_penalty": "repeat_penalty",
-    "rep_pen": "repeat_penalty",
-    "penalty_repeat": "repeat_penalty",
-    "penalty_last_n": "repeat_last_n",
-    "mirostat_mode": "mirostat",
-    "mirostat_ent": "mirostat_tau",
-    "mirostat_lr": "mirostat_eta",
-    "dynatemp_exp": "dynatemp_exponent",
-    "min_new_tokens": "min_tokens",
-}
+_SETTING_CALLED = {name: name for name in SETTINGS} | NAMES_ELSEWHERE
 
 # Real keys that are not about sampling, yet are spelled much like one that is.
 _LOOK_ALIKES = re.compile(r"max_(tokens|new_tokens|length)|n_keep|speed|top_n|ts|reasoning_budget_.*|.*_token_id")

@@ -1,7 +1,7 @@
 """Logits as a pointer that the core can read. The common cases come first, because they run for every token."""
 
 import sys
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy import ndarray
@@ -14,18 +14,8 @@ MAX_WIDTH: int = lib.PS_MAX_WIDTH
 
 # A pointer to adjacent logits, their number, and the core's code for their type.
 Row: TypeAlias = tuple[Any, int, int]
-
-
-class Rows(NamedTuple):
-    pointer: Any
-    width: int
-    dtype: int
-    height: int
-    stride: int
-
-    def row(self, index: int) -> Row:
-        return self.pointer + index * self.stride, self.width, self.dtype
-
+# The first row's three, and the distance in bytes from one row to the next.
+Rows: TypeAlias = tuple[Any, int, int, int]
 
 # Both tables grow when torch or ml_dtypes first turn up.
 _NUMPY_CODES: dict[Any, int] = {
@@ -101,7 +91,8 @@ def read_rows(logits: Any, count: int) -> Rows:
             f"The logits have shape {array.shape}, but {count} chains need ({count}, vocabulary). "
             "From a model's output for several positions, pass logits[:, -1]."
         )
-    return Rows(_from_buffer(_BYTES, array[0]), array.shape[1], _NUMPY_CODES[array.dtype], count, array.strides[0])
+    first = array[0]
+    return _from_buffer(_BYTES, first), len(first), _NUMPY_CODES[first.dtype], array.strides[0]
 
 
 def row_values(row: Row) -> NDArray[np.float64]:

@@ -75,7 +75,9 @@ def step(rng, chain, reference, row, mask):
         assert order.probs[first + 1 : last].sum() < 2 * SLACK
         assert u is None or abs(order.probs[: first + 1].sum() - u) < SLACK
         return False
-    assert (np.exp(ours.logprob), ours.raw_logprob) == pytest.approx((np.exp(theirs.logprob), theirs.raw_logprob), 1e-5, 1e-6)
+    assert (np.exp(ours.logprob), ours.raw_logprob) == pytest.approx(
+        (np.exp(theirs.logprob), theirs.raw_logprob), 1e-5, 1e-6
+    )
     return True
 
 

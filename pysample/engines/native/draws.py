@@ -10,7 +10,7 @@ import numpy as np
 
 from pysample import errors
 from pysample.core import ffi, lib
-from pysample.engines.base import Decision, Ids, Request
+from pysample.engines.base import Ids, Request
 from pysample.engines.native.packing import Leaders, mask_fields
 from pysample.engines.native.scratch import last_error, this_thread
 from pysample.inputs.logits import Rows
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Waking a thread costs about as much as reading this many logits once.
 _LOGITS_WORTH_A_THREAD = 500_000
 _CHAINS, _DRAWS, _TOKENS = ffi.typeof("ps_chain *[]"), ffi.typeof("ps_draw[]"), ffi.typeof("int64_t[]")
+_INT64, _new, _decide, _commit = np.dtype(np.int64), ffi.new, lib.ps_decide, lib.ps_commit
 
 
 def _cores() -> int:
@@ -44,42 +45,40 @@ class Draws:
     """The core's view of one batch. It holds every array that the core reads, for as long as any thread needs them."""
 
     def __init__(self, chains: list[Any], rows: Rows, masks: Sequence[Mask | None], request: Request) -> None:
-        self._inputs = chains, masks
-        self._rows, self._request = rows, request
-        self._chains, self._draws = ffi.new(_CHAINS, chains), ffi.new(_DRAWS, rows.height)
+        self._height, self._rows = len(chains), rows
+        self._chains, self._draws = _new(_CHAINS, chains), _new(_DRAWS, len(chains))
         if masks:
-            self._masks = ffi.new("ps_mask[]", [mask_fields(mask or (0, rows.width, None, None)) for mask in masks])
+            self._masks = masks, _new("ps_mask[]", [mask_fields(mask or (0, rows[1], None, None)) for mask in masks])
             for row, draw in enumerate(self._draws):
-                draw.mask = self._masks + row
-        if request.u is not None:
-            self._draws[0].has_u, self._draws[0].u = True, request.u
-        if request.token is not None:
-            self._draws[0].has_token, self._draws[0].token = True, request.token
-        if request.top is not None:
-            self._leaders = Leaders(2 * rows.height, request.top)
+                draw.mask = self._masks[1] + row
+        u, token, top, raw = request
+        if u is not None:
+            self._draws[0].has_u, self._draws[0].u = True, u
+        if token is not None:
+            self._draws[0].has_token, self._draws[0].token = True, token
+        if top is not None:
+            self._leaders = Leaders(len(chains) * (1 + raw), min(top, rows[1]))
             for row, draw in enumerate(self._draws):
-                draw.final = True, 0, self._leaders.room(2 * row)
-                if request.raw:
-                    draw.raw = True, 0, self._leaders.room(2 * row + 1)
+                draw.final = True, 0, self._leaders.room(row)
+                if raw:
+                    draw.raw = True, 0, self._leaders.room(self._height + row)
 
     def decide_rows(self, first: int, end: int) -> tuple[BaseException, int] | None:
         """The first error among these rows, if any, and its row."""
-        pointer, width, dtype, _, stride = self._rows
+        pointer, width, dtype, stride = self._rows
         scratch = this_thread.scratch
-        if lib.ps_decide(self._chains, scratch, pointer, stride, width, dtype, self._draws, first, end):
+        if _decide(self._chains, scratch, pointer, stride, width, dtype, self._draws, first, end):
             return last_error(scratch, width), lib.ps_scratch_fault(scratch).row
         return None
 
     def decide_all(self, threads: int | None) -> None:
-        height = self._rows.height
-        worthwhile = min(height, height * self._rows.width // _LOGITS_WORTH_A_THREAD)
-        slices = min(worthwhile, threads or _cores()) if worthwhile > 1 else 1
-        failure = self._decide_in_slices(slices) if slices > 1 else self.decide_rows(0, height)
-        if failure:
+        worthwhile = self._height * self._rows[1] // _LOGITS_WORTH_A_THREAD
+        slices = min(worthwhile, self._height, threads or _cores()) if worthwhile > 1 else 1
+        if failure := self._decide_in_slices(slices) if slices > 1 else self.decide_rows(0, self._height):
             raise errors.in_row(*failure)
 
     def _decide_in_slices(self, slices: int) -> tuple[BaseException, int] | None:
-        ends = [self._rows.height * (i + 1) // slices for i in range(slices)]
+        ends = [self._height * (i + 1) // slices for i in range(slices)]
         others = []
         try:
             for first, end in pairwise(ends):
@@ -91,20 +90,15 @@ class Draws:
                 other.exception()
         return next(filter(None, failures), None)
 
-    def _logprobs(self, row: int) -> Logprobs:
-        draw = self._draws[row]
-        final, raw = draw.final, draw.raw
-        result = Logprobs(draw.token, final.logprob, *self._leaders.read(2 * row, final.leaders))
-        if self._request.raw:
-            result.raw_logprob = raw.logprob
-            result.raw_top_ids, result.raw_top_logprobs = self._leaders.read(2 * row + 1, raw.leaders)
-        return result
+    def logprobs(self) -> list[Logprobs]:
+        results = []
+        for row, draw in enumerate(self._draws):
+            final, raw = draw.final, draw.raw
+            raw_fields = (raw.logprob, *self._leaders.read(self._height + row, raw.leaders)) if raw.wanted else ()
+            results.append(Logprobs(draw.token, final.logprob, *self._leaders.read(row, final.leaders), *raw_fields))
+        return results
 
-    def _commit(self, accept: bool) -> Ids:
-        tokens = np.empty(self._rows.height, np.int64)
-        lib.ps_commit(self._chains, self._draws, self._rows.height, accept, ffi.from_buffer(_TOKENS, tokens))
+    def commit(self, accept: bool) -> Ids:
+        tokens = np.empty(self._height, _INT64)
+        _commit(self._chains, self._draws, self._height, accept, ffi.from_buffer(_TOKENS, tokens))
         return tokens
-
-    def decision(self) -> Decision:
-        wanted = self._request.top is not None
-        return Decision(list(map(self._logprobs, range(self._rows.height))) if wanted else [], self._commit)

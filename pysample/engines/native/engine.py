@@ -12,7 +12,7 @@ from pysample.engines.native.draws import Draws
 from pysample.engines.native.packing import Leaders, PackedSettings, mask_fields, pack_state, unpack_state, view
 from pysample.engines.native.scratch import last_error, out_of_memory, owned, reserved_scratch, this_thread
 from pysample.engines.user_stages import UserStages
-from pysample.inputs.logits import Row, Rows
+from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask
 
 _NULL, _ps_sample = ffi.NULL, lib.ps_sample
@@ -47,14 +47,15 @@ class NativeEngine(Engine):
     def _start(self, config: Config, settings: PackedSettings, state: Any, seed: int | None) -> None:
         self.user_stages = self._callback = _Callback()
         self._context = ffi.new_handle(self._callback)
-        self._use(config, settings)
         self.pointer = owned(lib.ps_chain_new(settings.pointer, self._context, state), lib.ps_chain_free)
+        self._use(config, settings)
         if seed is not None:
             words = seed_words(seed)
             lib.ps_chain_seed(self.pointer, words, len(words))
 
     def _use(self, config: Config, settings: PackedSettings) -> None:
         self.config, self._settings, self._callback.stages = config, settings, config.stages
+        self.batch_pointer = None if config.has_user_stages else self.pointer
 
     def _borrow_state(self) -> Any:
         state = ffi.new("ps_state *")
@@ -99,10 +100,10 @@ class NativeEngine(Engine):
         return token
 
     def decide(self, row: Row, mask: Mask | None, request: Request) -> Decision:
-        draws = Draws([self.pointer], Rows(*row, 1, 0), [mask] if mask else [], request)
+        draws = Draws([self.pointer], (*row, 0), [mask] if mask else [], request)
         if failure := draws.decide_rows(0, 1):
             raise failure[0]
-        return draws.decision()
+        return draws
 
     def _inspect(self, function: Any, scratch: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
         packed = _NULL if mask is None else ffi.new("ps_mask *", mask_fields(mask))

@@ -1,7 +1,7 @@
 """A chain in NumPy."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,11 @@ def _leaders(c: Candidates, top: int) -> tuple[Ids, Floats]:
 
 def _logprobs(c: Candidates, token: int, top: int) -> tuple[float, Ids, Floats]:
     return float(c.logprobs[c.ids == token][0]), *_leaders(c, top)
+
+
+class _Decision(NamedTuple):
+    logprobs: Callable[[], list[Logprobs]]
+    commit: Callable[[Any], Ids]
 
 
 class ReferenceEngine(Engine):
@@ -130,7 +135,7 @@ class ReferenceEngine(Engine):
                 self._learned[-1] = learned
             return np.array([token], np.int64)
 
-        return Decision(logprobs, commit)
+        return _Decision(lambda: logprobs, commit)
 
     @np.errstate(all="ignore")
     def survivors(self, row: Row, mask: Mask | None, ranked: bool) -> tuple[Ids, Floats]:
