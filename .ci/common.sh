@@ -1,0 +1,16 @@
+# Every job starts with this: strict mode, the repository's root, and the tools that setup.sh installs.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+ROOT=$PWD
+OUT=$ROOT/build/ci
+export PATH=$OUT/tools/bin:$PATH OMP_NUM_THREADS=1 PIP_QUIET=2
+
+# native TARGET [VARIABLE=VALUE...]: builds a program of tests/native.
+native() { make --silent --jobs "$(nproc)" --directory tests/native "$@"; }
+
+# sdist DIRECTORY: builds it there, in place of whatever the directory held.
+sdist() {
+    rm -rf "$1"
+    python3 -m build --quiet --sdist --outdir "$1"
+}
