@@ -51,7 +51,7 @@ ORDERS: dict[str, Chain] = {
     "top-k after top-p": {"sampler_sequence": "pk", "top_p": 0.95, "top_k": 40},
     "top-p twice": {"sampler_sequence": "ptp", "top_p": 0.95, "temperature": 1.5},
     "top-n-sigma after top-p": {"sampler_sequence": "ps", "top_p": 0.99, "top_n_sigma": 2},
-    "typical after temperature": {"sampler_sequence": "typ", "temperature": 1.5, "typical_p": 0.9, "top_p": 0.95},
+    "typical after temperature": {"sampler_sequence": "t,y,p", "temperature": 1.5, "typical_p": 0.9, "top_p": 0.95},
     "dynamic temperature first": {"sampler_sequence": "tm", "dynatemp_range": 0.5, "min_p": 0.05},
     "adaptive-p on the whole row": {"adaptive_target": 0.5},
 }
