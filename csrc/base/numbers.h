@@ -72,15 +72,14 @@ ALWAYS_INLINE float float_from_half(uint16_t half) {
     return float_from_bits(float_bits(magnitude < 0x400 ? subnormal : normal) | (uint32_t)(half & 0x8000u) << 16);
 }
 
-/* Within 1e-14, relative. 0 below -708 and for NaN; stops growing at 709. Has no branch, so loops of it vectorise. */
+/* Within 1e-11, relative. 0 below -708 and for NaN; stops growing at 709. Has no branch, so loops of it vectorise. */
 ALWAYS_INLINE double exact_exp(double x) {
-    const double round_to_whole = 6755399441055744.0, ln2_high = 0.6931471803691238, ln2_low = 1.9082149292705877e-10;
-    double held = clamp(x, -708, 709);
-    double shifted = held * LOG2_E + round_to_whole, whole = shifted - round_to_whole;
-    double r = (held - whole * ln2_high) - whole * ln2_low, r2 = r * r, r4 = r2 * r2;
+    const double round_to_whole = 6755399441055744.0;
+    double shifted = min_double(x, 709) * LOG2_E + round_to_whole;
+    double r = min_double(x, 709) - (shifted - round_to_whole) * LN_2, r2 = r * r, r4 = r2 * r2;
     double low = (1 + r) + r2 * (1.0 / 2 + r * (1.0 / 6));
     double middle = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040));
-    double high = (1.0 / 40320 + r * (1.0 / 362880)) + r2 * (1.0 / 3628800 + r * (1.0 / 39916800));
+    double high = 1.0 / 40320 + r * (1.0 / 362880);
     double power_of_two = double_from_bits((double_bits(shifted) + 1023) << 52);
     return x >= -708 ? (low + r4 * (middle + r4 * high)) * power_of_two : 0;
 }

@@ -60,9 +60,7 @@ void candidates_narrowed(candidates *c) {
 void candidates_settle(candidates *c) {
     if (c->settled) return;
     c->settled = true;
-    pool bulk_alone = c->pool;
-    bulk_alone.extras.count = 0;
-    if (pool_count(&bulk_alone, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
+    if (pool_count(&(pool){.bulk = c->pool.bulk}, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
     candidates_narrowed(c);
 }

@@ -98,10 +98,24 @@ static place finish(search *s) {
     return finish_by_sorting(s);
 }
 
+/* The kernel takes each extra for a cell's peak. Its answer is lowered a step, since they were rounded to float. */
+static float floor_of_extras(const candidates *c, int32_t k) {
+    list extras = c->pool.extras;
+    float *peaks = (float *)c->scratch->work;
+    for (int32_t i = 0; i < extras.count; i++) peaks[i] = (float)extras.values[i];
+    row cells = {.peaks = peaks, .end_block = extras.count / LANES};
+    float top = (float)clamp(c->softmax.top, LOWEST_LOGIT, FLT_MAX);
+    return -float_above(-kernels->floor(&cells, top, k, peaks + extras.count));
+}
+
 double candidates_floor(const candidates *c, int32_t k) {
     if (k == 1) return c->softmax.top;
-    if (!pool_has_bulk(&c->pool)) return -DBL_MAX;
-    float floor = kernels->floor(&c->pool.bulk, c->pool.bulk_top, k, (float *)c->scratch->work);
+    const pool *p = &c->pool;
+    double floor = pool_has_bulk(p) ? kernels->floor(&p->bulk, p->bulk_top, k, (float *)c->scratch->work) : -DBL_MAX;
+    /* Where the likeliest tokens were all edited, the bulk's floor lets most extras through. */
+    int32_t few = max_int(k, SHORT_LIST / 2);
+    if (p->extras.count > few && pool_count(&(pool){.extras = p->extras}, at_least(floor), few) > few)
+        floor = max_double(floor, floor_of_extras(c, k));
     return floor > LOWEST_LOGIT ? floor : -DBL_MAX;
 }
 
@@ -167,7 +181,7 @@ void candidates_best(const candidates *c, list *out) {
 list candidates_head(candidates *c, int32_t k) {
     candidates_order(c, RANKED);
     list extras = c->pool.extras;
-    if (c->listed || !candidates_more_than(c, extras.count + 2 * k)) return list_part(candidates_list(c), 0, k);
+    if (c->listed || !candidates_more_than(c, extras.count + 4 * k)) return list_part(candidates_list(c), 0, k);
     list head = {extras.values + extras.count, extras.ids + extras.count, k};
     candidates_best(c, &head);
     return head;

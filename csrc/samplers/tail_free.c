@@ -22,7 +22,7 @@ void tail_free(candidates *c, step *s) {
     int32_t keep = s->settings->min_keep, n = 0;
     double flat_below = -1;
 
-    for (int32_t size = SHORT_LIST / 2;; size *= 4) {
+    for (int32_t size = SHORT_LIST / 2;;) {
         list head = candidates_head(c, size);
         const double *weights = candidates_head_weights(c, head);
         double least = 0, most;
@@ -35,8 +35,9 @@ void tail_free(candidates *c, step *s) {
             spread gaps = candidates_spread(c);
             n = max_int(gaps.count, 1), lightest = exact_exp(gaps.least / c->softmax.temperature);
             flat_below = FLAT * candidates_mass(c);
-            size /= 4; /* the head again, with better bounds */
-        } else if (most <= flat_below) {
+            continue; /* the same head, with better bounds */
+        }
+        if (most <= flat_below) {
             int32_t cut = max_int((int32_t)(z * (n - 2)), keep);
             if (cut < n - 2) candidates_keep_best(c, cut);
             return;
@@ -49,5 +50,7 @@ void tail_free(candidates *c, step *s) {
         } else if (is_all) {
             return; /* NaN, from a row that changed during the call */
         }
+        /* Bounds that are far apart mean a flat ranking, most of which will be needed. */
+        size = min_int(size * (most > 2 * least ? 16 : 4), PS_MAX_WIDTH + 1);
     }
 }

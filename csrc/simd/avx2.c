@@ -66,6 +66,7 @@ ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
 ALWAYS_INLINE unsigned v_bits(lanes which) {
     return (unsigned)(_mm256_movemask_ps(which.half[0]) | _mm256_movemask_ps(which.half[1]) << 8);
 }
+ALWAYS_INLINE bool v_any(lanes which) { return _mm256_movemask_ps(_mm256_or_ps(which.half[0], which.half[1])) != 0; }
 ALWAYS_INLINE int32_t v_count(lanes which) { return (int32_t)_mm_popcnt_u32(v_bits(which)); }
 
 ALWAYS_INLINE double v_sum(vec x) {

@@ -43,7 +43,7 @@ ALWAYS_INLINE lanes within(vec x, float low, float high) {
 }
 
 ALWAYS_INLINE bool may_reach(const row *r, int32_t b, float low) {
-    return !r->peaks || v_bits(v_at_least(v_load(r->peaks + b * LANES), v_splat(low)));
+    return !r->peaks || v_any(v_at_least(v_load(r->peaks + b * LANES), v_splat(low)));
 }
 
 ALWAYS_INLINE float highest_lane(vec x) {
@@ -58,7 +58,7 @@ ALWAYS_INLINE float lowest_lane(vec x) { return -highest_lane(v_sub(v_splat(0), 
 
 /* ---- Finding logits ---- */
 
-/* A block's peaks, and a sum that holds any NaN or +inf in it. */
+/* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. */
 typedef struct {
     vec peak, sum;
 } block_summary;
@@ -66,8 +66,8 @@ typedef struct {
 ALWAYS_INLINE block_summary summarise_floats(block from) {
     block_summary all = {v_splat(-INFINITY), v_splat(0)};
     UNROLLED
-    for (int i = 0; i < BLOCK_VECTORS; i += 2) {
-        vec even = load(from, i), odd = load(from, i + 1);
+    for (int i = BLOCK_VECTORS - 2; i >= 0; i -= 2) {
+        vec odd = load(from, i + 1), even = load(from, i);
         all.peak = v_max(all.peak, v_max(even, odd));
         all.sum = v_add(all.sum, v_add(even, odd));
     }
@@ -99,14 +99,15 @@ ALWAYS_INLINE block_summary summarise_halves(block from) {
 ALWAYS_INLINE float index_row(format f, const row *source, float *peaks, bool *suspect) {
     const row r = *source;
     vec top = v_splat(-INFINITY), sum = v_splat(0);
-    for (int32_t b = r.first_block; b < r.end_block; b++) {
+    /* Backwards: the end of the row was written last and is still in cache, and likely tokens, which are read again,
+     * have low ids. */
+    for (int32_t b = r.end_block - 1; b >= r.first_block; b--) {
         block from = block_at(f, &r, b);
         block_summary summary = f.dtype == PS_FLOAT32 || f.masked ? summarise_floats(from) : summarise_halves(from);
         v_store(peaks + b * LANES, summary.peak);
         top = v_max(top, summary.peak);
         sum = v_add(sum, summary.sum);
     }
-    /* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. */
     *suspect = v_count(v_at_least(v_splat(FLT_MAX), sum)) != LANES;
     return highest_lane(top);
 }
@@ -119,7 +120,6 @@ static int32_t cells_reaching(const float *cells, int32_t vectors, float low) {
 
 /* If k maxima of disjoint slices reach a logit, so do k logits. */
 static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
-    if (k == 1) return top > LOWEST_LOGIT ? top : LOWEST_LOGIT;
     const float *cells = r->peaks + r->first_block * LANES;
     int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, k / 4 + 2);
     /* Four slices for each logit wanted: two of the best rarely share one. They interleave, as likely ids cluster. */
@@ -173,7 +173,7 @@ ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_
     unsigned vectors = 0;
     UNROLLED
     for (int i = BLOCK_VECTORS - 1; i >= 0; i--)
-        vectors = 2 * vectors + (v_bits(v_at_least(load(from, i), v_splat(band.low))) != 0);
+        vectors = 2 * vectors + v_any(v_at_least(load(from, i), v_splat(band.low)));
     int32_t count = 0;
     for (; vectors; vectors &= vectors - 1) {
         int i = lowest_set_bit(vectors);
@@ -209,7 +209,7 @@ ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band band, i
         for (; blocks; blocks &= blocks - 1) {
             int32_t b = first + lowest_set_bit(blocks);
             block from = block_at(f, &r, b);
-            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(band.low))) <= 3)
+            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(band.low))) <= 6)
                 count += gather_few(&r, from, b * BLOCK, band, logits + count, ids + count);
             else
                 count += gather_many(&r, from, b * BLOCK, band, logits + count, ids + count);

@@ -68,6 +68,11 @@ ALWAYS_INLINE unsigned v_bits(lanes which) {
     return vaddvq_u32(bits);
 }
 
+ALWAYS_INLINE bool v_any(lanes which) {
+    return vmaxvq_u32(vorrq_u32(vorrq_u32(which.quarter[0], which.quarter[1]),
+                                vorrq_u32(which.quarter[2], which.quarter[3]))) != 0;
+}
+
 ALWAYS_INLINE int32_t v_count(lanes which) {
     uint32x4_t sum =
         vaddq_u32(vaddq_u32(which.quarter[0], which.quarter[1]), vaddq_u32(which.quarter[2], which.quarter[3]));

@@ -57,6 +57,8 @@ ALWAYS_INLINE unsigned v_bits(lanes which) {
     return (unsigned)bits;
 }
 
+ALWAYS_INLINE bool v_any(lanes which) { return v_bits(which) != 0; }
+
 ALWAYS_INLINE int32_t v_count(lanes which) {
     int32_t count = 0;
     for (int i = 0; i < LANES; i++) count -= which.lane[i];
