@@ -13,7 +13,9 @@ void ngrams_init(ngram_index *index, int32_t n, int32_t capacity, void *memory) 
 
 static int32_t *head_for(const ngram_index *index, ngram_table table, const int32_t *gram, int32_t length) {
     uint64_t hash = 1;
-    for (int32_t i = 0; i < length; i++) hash = (hash ^ hash >> 32 ^ (uint32_t)gram[i]) * 0x9e3779b97f4a7c15u;
+    /* Only its end is hashed, so that a huge n costs no more to record. */
+    for (int32_t i = length > 64 ? length - 64 : 0; i < length; i++)
+        hash = (hash ^ hash >> 32 ^ (uint32_t)gram[i]) * 0x9e3779b97f4a7c15u;
     return &table.heads[(hash >> 32) * index->buckets >> 32];
 }
 

@@ -1,0 +1,162 @@
+/* The kernels that find logits: they only compare, so they are exact. */
+
+/* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. */
+typedef struct {
+    vec peak, sum;
+} block_summary;
+
+ALWAYS_INLINE block_summary summarise_floats(block from) {
+    block_summary all = {v_splat(-INFINITY), v_splat(0)};
+    UNROLLED
+    for (int i = BLOCK_VECTORS - 2; i >= 0; i -= 2) {
+        vec odd = load(from, i + 1), even = load(from, i);
+        all.peak = v_max(all.peak, v_max(even, odd));
+        all.sum = v_add(all.sum, v_add(even, odd));
+    }
+    return all;
+}
+
+/* Converting 16-bit floats costs more than comparing them, so they are compared as integers. The highest is the signed
+ * maximum if that is positive, and else the unsigned minimum. A NaN is the signed or the unsigned maximum. */
+ALWAYS_INLINE block_summary summarise_halves(block from) {
+    uint16_t extremes[2 * LANES];
+    VECTORISED
+    for (int lane = 0; lane < LANES; lane++) {
+        int16_t signed_max = INT16_MIN;
+        uint16_t unsigned_min = UINT16_MAX, unsigned_max = 0;
+        for (int i = 0; i < BLOCK_VECTORS; i++) {
+            uint16_t bits;
+            memcpy(&bits, from.logits + (size_t)(i * LANES + lane) * sizeof bits, sizeof bits);
+            signed_max = (int16_t)bits > signed_max ? (int16_t)bits : signed_max;
+            unsigned_min = bits < unsigned_min ? bits : unsigned_min;
+            unsigned_max = bits > unsigned_max ? bits : unsigned_max;
+        }
+        extremes[lane] = signed_max >= 0 ? (uint16_t)signed_max : unsigned_min;
+        extremes[LANES + lane] = unsigned_max;
+    }
+    from.logits = (const char *)extremes;
+    return (block_summary){load(from, 0), v_add(load(from, 0), load(from, 1))};
+}
+
+ALWAYS_INLINE float index_row(format f, const row *source, float *peaks, bool *suspect) {
+    const row r = *source;
+    vec top = v_splat(-INFINITY), sum = v_splat(0);
+    /* Backwards: the end of the row was written last and is still in cache, and likely tokens, which are read again,
+     * have low ids. */
+    for (int32_t b = r.end_block - 1; b >= r.first_block; b--) {
+        block from = block_at(f, &r, b);
+        block_summary summary = f.dtype == PS_FLOAT32 || f.masked ? summarise_floats(from) : summarise_halves(from);
+        v_store(peaks + b * LANES, summary.peak);
+        top = v_max(top, summary.peak);
+        sum = v_add(sum, summary.sum);
+    }
+    *suspect = v_count(v_at_least(v_splat(FLT_MAX), sum)) != LANES;
+    return highest_lane(top);
+}
+
+static int32_t cells_reaching(const float *cells, int32_t vectors, float low) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < vectors; i++) count += v_count(v_at_least(v_load(cells + i * LANES), v_splat(low)));
+    return count;
+}
+
+/* If k maxima of disjoint slices reach a logit, so do k logits. */
+static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
+    const float *cells = r->peaks + r->first_block * LANES;
+    int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, k / 4 + 2);
+    /* Four slices for each logit wanted: two of the best rarely share one. They interleave, as likely ids cluster. */
+    vec least = v_splat(top);
+    for (int32_t i = 0; i < vectors; i++) {
+        vec peak = v_load(cells + i * LANES);
+        for (int32_t b = i + vectors; b < blocks; b += vectors) peak = v_max(peak, v_load(cells + b * LANES));
+        v_store(spare + i * LANES, peak);
+        least = v_select(within(peak, LOWEST_LOGIT, INFINITY), v_min(least, peak), least);
+    }
+    int32_t reached = cells_reaching(spare, vectors, LOWEST_LOGIT);
+    if (reached < k) return LOWEST_LOGIT;
+
+    float low = lowest_lane(least), high = top;
+    for (int step = 0; step < 16 && reached > k + k / 8 && low < high; step++) {
+        float middle = low + (high - low) / 2;
+        int32_t count = cells_reaching(spare, vectors, middle);
+        if (count >= k)
+            low = middle, reached = count;
+        else
+            high = middle;
+    }
+    return low > LOWEST_LOGIT ? low : LOWEST_LOGIT;
+}
+
+ALWAYS_INLINE int32_t count_row(format f, const row *r, float low, float high, int32_t limit) {
+    int32_t count = 0;
+    for (int32_t b = r->first_block; b < r->end_block && count <= limit; b++) {
+        if (!may_reach(r, b, low)) continue;
+        block from = block_at(f, r, b);
+        UNROLLED
+        for (int i = 0; i < BLOCK_VECTORS; i++) count += v_count(within(load(from, i), low, high));
+    }
+    return count;
+}
+
+ALWAYS_INLINE unsigned bits_in_band(vec x, float_band band) {
+    unsigned bits = v_bits(within(x, band.low, band.high));
+    return band.hole_low <= band.hole_high ? bits & ~v_bits(within(x, band.hole_low, band.hole_high)) : bits;
+}
+
+ALWAYS_INLINE int32_t copy_lanes(const row *r, block from, int vector, int32_t first, unsigned bits, float *logits,
+                                 int32_t *ids) {
+    int32_t position = first + vector * LANES;
+    return v_compress(bits, load(from, vector), r->ids ? r->ids + position : NULL, position, logits, ids);
+}
+
+/* The vectors with a hit are marked in a word and visited by its set bits: a test of each would be mispredicted. */
+ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_band band, float *logits,
+                                 int32_t *ids) {
+    unsigned vectors = 0;
+    UNROLLED
+    for (int i = BLOCK_VECTORS - 1; i >= 0; i--)
+        vectors = 2 * vectors + v_any(v_at_least(load(from, i), v_splat(band.low)));
+    int32_t count = 0;
+    for (; vectors; vectors &= vectors - 1) {
+        int i = lowest_set_bit(vectors);
+        count += copy_lanes(r, from, i, first, bits_in_band(load(from, i), band), logits + count, ids + count);
+    }
+    return count;
+}
+
+/* Comparing comes first, so that each store's address is known early. On many servers loads wait for those addresses.
+ */
+ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band band, float *logits,
+                                  int32_t *ids) {
+    int32_t count = 0;
+    for (int half = 0; half < BLOCK_VECTORS; half += 8) {
+        unsigned bits[8];
+        UNROLLED
+        for (int i = 0; i < 8; i++) bits[i] = bits_in_band(load(from, half + i), band);
+        UNROLLED
+        for (int i = 0; i < 8; i++) count += copy_lanes(r, from, half + i, first, bits[i], logits + count, ids + count);
+    }
+    return count;
+}
+
+ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band band, int32_t enough, float *logits,
+                                 int32_t *ids) {
+    const row r = *source;
+    int32_t count = 0;
+    for (int32_t first = r.first_block; first < r.end_block; first += 64) {
+        uint64_t blocks = 0;
+        for (int32_t b = min_int(first + 64, r.end_block) - 1; b >= first; b--)
+            blocks = 2 * blocks + may_reach(&r, b, band.low);
+
+        for (; blocks; blocks &= blocks - 1) {
+            int32_t b = first + lowest_set_bit(blocks);
+            block from = block_at(f, &r, b);
+            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(band.low))) <= 6)
+                count += gather_few(&r, from, b * BLOCK, band, logits + count, ids + count);
+            else
+                count += gather_many(&r, from, b * BLOCK, band, logits + count, ids + count);
+            if (count >= enough) band.low = float_above(band.low), enough = INT32_MAX;
+        }
+    }
+    return count;
+}
