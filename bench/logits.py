@@ -52,8 +52,8 @@ def _record(name: str) -> Rows:
 def _read(path: Path) -> Rows:
     try:
         array = np.load(path).astype(np.float32)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a NumPy array of numbers: {error}") from None
+    except (ValueError, EOFError):
+        raise ValueError(f"{path} is not a NumPy array of numbers.") from None
     if not array.size or not array.ndim or array.shape[-1] < NARROWEST:
         raise ValueError(f"{path} has shape {array.shape}, but needs rows of at least {NARROWEST} logits.")
     rows = array.reshape(-1, array.shape[-1])

@@ -4,6 +4,7 @@ import json
 import platform
 import re
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -52,11 +53,11 @@ def about(results: dict[str, Any]) -> Section:
 
 def load(path: Path) -> dict[str, Any]:
     try:
-        results = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is not JSON: {error}") from None
-    if not isinstance(results, dict) or not results.keys() >= {"machine", "suites"}:
-        raise ValueError(f"{path} was not saved by `python -m bench`.")
+        results: dict[str, Any] = json.loads(path.read_bytes())
+        for section in chain([about(results)], *results["suites"].values()):
+            render(section, markdown=False)  # whatever can be shown has the right shape
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not JSON as `python -m bench` saves it: {error}") from None
     return results
 
 

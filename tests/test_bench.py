@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+ROOT = Path(__file__).parent.parent
+
 
 def bench(*arguments):
     command = [sys.executable, "-X", "utf8", "-m", "bench", *arguments]
-    finished = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, encoding="utf-8")
+    finished = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert finished.returncode == 0, finished.stderr
     return finished.stdout
 
@@ -32,3 +34,8 @@ def test_prints_and_saves_every_suite(tmp_path):
     )
     assert r"### my\|model, 2,000 logits" in printed
     assert bench("--show", saved, "--markdown") == printed
+
+
+def test_every_workload_is_a_valid_chain():
+    code = "import pysample, bench.workloads as w; [pysample.SamplerChain(**s) for s in w.EVERY_CHAIN.values()]"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
