@@ -90,7 +90,7 @@ static void pick_logits(choices *c, test_row *r) {
     static const float SCALES[] = {1, 1, 2, 3, 5, 0.25f, 0.01f, 40, 1e-40f, 1e30f};
     static const float OFFSETS[] = {0, 0, 0, -250, 170, 20, -65500, 1e7f};
     static const float SPECIAL[] = {0, -0.0f, 12, 30, -INFINITY, -65504, -65503.996f, FLT_MAX, -FLT_MAX, FLT_TRUE_MIN};
-    static const float INVALID[] = {NAN, INFINITY};
+    static const float INVALID[] = {NAN, -NAN, INFINITY};
     int32_t width = r->row.width, shape = pick(c, SHAPES), levels = 1 + pick(c, 8);
     int32_t holes_in_64 = one_in(c, 4) ? pick(c, 64) : 0;
     float scale = ONE_OF(c, SCALES), offset = ONE_OF(c, OFFSETS);
