@@ -130,7 +130,6 @@ typedef struct {
 
 ps_scratch *ps_scratch_new(void);
 void ps_scratch_free(ps_scratch *scratch);
-size_t ps_scratch_bytes(const ps_scratch *scratch);
 /* Why the last call with this scratch failed. */
 ps_fault ps_scratch_fault(const ps_scratch *scratch);
 

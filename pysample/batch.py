@@ -1,6 +1,6 @@
 """One draw for each row of a batch, each from its own chain. Either every chain moves, or none does."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def _locks_in_order(chains: list[SamplerChain]) -> list[Any]:
 def _one_for_each_row(name: str, masks: Any, height: int) -> Any:
     if masks is None:
         return [None] * height
-    masks = masks if isinstance(masks, Sequence) else np.atleast_1d(as_array(masks))
+    masks = list(masks) if isinstance(masks, Sequence | Iterator) else np.atleast_1d(as_array(masks))
     if len(masks) != height:
         raise ValueError(f"{name} needs a mask or None for each of the {height} rows, but has length {len(masks)}.")
     return masks
@@ -58,14 +58,21 @@ class _OneByOne:
 
     def __init__(self, chains: list[SamplerChain], rows: Rows, masks: list[Mask | None], request: Request) -> None:
         pointer, width, dtype, stride = rows
+        engines = [chain._engine for chain in chains]
         self._decisions = []
-        for row, chain in enumerate(chains):
-            try:
+        try:
+            # A stage may not change any chain of the batch: the earlier rows' draws are decided but not committed.
+            for engine in engines:
+                engine.user_stages.running = True
+            for row, engine in enumerate(engines):
                 logits, mask = (pointer + row * stride, width, dtype), masks[row] if masks else None
-                self._decisions.append(chain._idle_engine().decide(logits, mask, request))
-            except Exception as error:
-                errors.in_row(error, row)
-                raise
+                self._decisions.append(engine.decide(logits, mask, request))
+        except Exception as error:
+            errors.in_row(error, len(self._decisions))
+            raise
+        finally:
+            for engine in engines:
+                engine.user_stages.running = False
 
     def logprobs(self) -> list[Logprobs]:
         return [result for decision in self._decisions for result in decision.logprobs()]
@@ -90,7 +97,7 @@ def _sample(
             lock.acquire()
             held += 1
         decision: Decision
-        pointers = [chain._engine.batch_pointer for chain in chains]
+        pointers = [chain._idle_engine().batch_pointer for chain in chains]
         if all(pointers):
             decision = Draws(pointers, rows, masks, request)
             decision.decide_all(threads)

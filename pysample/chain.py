@@ -225,7 +225,7 @@ class SamplerChain(Importers):
         with self._lock:
             engine = self._idle_engine()
             seed, seed_was_given = _choose_seed(self._seed if seed is None and self._seed_was_given else seed)
-            self._engine, self._seed, self._seed_was_given = type(engine)(engine.config, seed), seed, seed_was_given
+            self._engine, self._seed, self._seed_was_given = engine.restarted(seed), seed, seed_was_given
 
     def copy(self, seed: int | None = None) -> Self:
         """A chain that continues with the same tokens, or with a new seed goes its own way."""

@@ -14,12 +14,6 @@ PICKERS = ("mirostat", "adaptive_p")
 _DEFAULTS = {name: setting.default for name, setting in SETTINGS.items()}
 
 # A stage is on once one of its switches leaves its default, unless its window is 0.
-_SWITCHES = {
-    *("logit_bias", "repeat_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"),
-    *("no_repeat_ngram_size", "bad_words_ids", "min_tokens", "top_n_sigma", "top_k", "tfs_z", "typical_p"),
-    *("top_p", "min_p", "epsilon_cutoff", "eta_cutoff", "xtc_probability", "temperature", "dynatemp_range"),
-    *("mirostat", "adaptive_target"),
-}
 _WINDOWS = {"penalties": "repeat_last_n", "dry": "dry_penalty_last_n"}
 
 
@@ -32,6 +26,8 @@ def _read(name: str, value: Any) -> Any:
         return None if value is None else values.whole(name, value, 1, math.inf)
     if name in ChainOptions.__annotations__:
         raise TypeError(f"update cannot change {name}. For a new seed, use reset(seed) or copy(seed).")
+    if name.startswith("max_"):  # by spelling it is nearest to its opposite
+        raise TypeError(f"Unknown setting {name}={value!r}. A chain draws one token a call; your loop sets the length.")
     suggestion = did_you_mean(NAMES_ELSEWHERE.get(name, name), ChainOptions.__annotations__)
     raise TypeError(f"Unknown setting {name}={value!r}.{suggestion}")
 
@@ -60,7 +56,8 @@ class Config:
 
     def _switched_on(self) -> dict[str | None, str]:
         """Each stage that is on, with a setting that switched it on."""
-        on = {SETTINGS[n].stage: n for n, value in self.given.items() if n in _SWITCHES and value != _DEFAULTS[n]}
+        changed = [name for name, value in self.given.items() if value != _DEFAULTS.get(name, value)]
+        on = {SETTINGS[name].stage: name for name in changed if SETTINGS[name].is_switch}
         for stage, window in _WINDOWS.items():
             if self.given.get(window) == 0:
                 on.pop(stage, None)

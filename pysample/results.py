@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pysample.inputs import values
-from pysample.inputs.arrays import as_vector
+from pysample.inputs.arrays import as_vector, widened
 
 
 def _first_exceeding(probs: NDArray[np.float64], u: Any) -> Any:
@@ -18,7 +18,7 @@ def _first_exceeding(probs: NDArray[np.float64], u: Any) -> Any:
 
 def draw(probs: ArrayLike, u: float) -> int:
     """The first index whose running sum exceeds `u` times the total. The probabilities need not sum to 1."""
-    weights = as_vector("probs", probs).astype(np.float64, casting="same_kind", copy=False)
+    weights = widened(as_vector("probs", probs)).astype(np.float64, casting="same_kind", copy=False)
     highest = weights.max(initial=0)
     if not (highest < np.inf and weights.min(initial=0) >= 0):
         index = np.argmin(np.isfinite(weights) & (weights >= 0))

@@ -46,6 +46,8 @@ def _parse_stage(stage: object) -> Stage:
         return stage
     if not isinstance(stage, str):
         raise TypeError(f"sampler_sequence holds {stage!r}, which is neither a stage's name nor a function.")
+    if _plain(stage) in ("logitbias", "mirostat"):
+        raise ValueError(f"Leave {stage!r} out of sampler_sequence: the bias always comes first, and mirostat last.")
     if _plain(stage) not in _BY_NAME:
         raise ValueError(
             f"sampler_sequence holds the unknown stage {stage!r}.{did_you_mean(stage, _SPELLINGS)} "

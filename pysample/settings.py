@@ -14,6 +14,7 @@ class Setting(NamedTuple):
     kind: type
     read: Callable[[str, Any], Any]  # from a name and what the user gave, to the plain value or an error
     help: str
+    is_switch: bool = True  # whether leaving the default switches the stage on
 
 
 def _real(stage: str, default: float, help: str, low: float = 0, high: float = math.inf) -> Setting:
@@ -28,8 +29,13 @@ def _share(stage: str, default: float, help: str) -> Setting:
     return _real(stage, default, help, high=1)
 
 
+def _detail(setting: Setting) -> Setting:
+    """One that matters only once another has switched its stage on."""
+    return setting._replace(is_switch=False)
+
+
 def _window(stage: str, help: str) -> Setting:
-    return _whole(stage, 64, f"{help}; -1 is all, 0 off", low=-1)
+    return _detail(_whole(stage, 64, f"{help}; -1 is all, 0 off", low=-1))
 
 
 def _off_when_negative(setting: Setting) -> Setting:
@@ -66,22 +72,26 @@ class Settings(TypedDict, total=False):
     repeat_last_n: Annotated[int | None, _window("penalties", "tokens that the penalties look back over")]
     penalty_scope: Annotated[
         Literal["context", "output"] | None,
-        Setting("penalties", "context", str, _read_scope, "frequency and presence count the context, or the output"),
+        _detail(
+            Setting("penalties", "context", str, _read_scope, "frequency and presence count the context, or the output")
+        ),
     ]
-    penalty_exempt: Annotated[_Ids, Setting("penalties", (), tuple, values.id_set, "ids that are never penalised")]
+    penalty_exempt: Annotated[
+        _Ids, _detail(Setting("penalties", (), tuple, values.id_set, "ids that are never penalised"))
+    ]
     dry_multiplier: Annotated[float | None, _real("dry", 0, "penalty for extending a repeated sequence")]
-    dry_base: Annotated[float | None, _real("dry", 1.75, "growth of that penalty with the repeat's length", 1)]
-    dry_allowed_length: Annotated[int | None, _whole("dry", 2, "the shortest repeat that DRY penalises")]
+    dry_base: Annotated[float | None, _detail(_real("dry", 1.75, "growth of that penalty with the repeat's length", 1))]
+    dry_allowed_length: Annotated[int | None, _detail(_whole("dry", 2, "the shortest repeat that DRY penalises"))]
     dry_penalty_last_n: Annotated[int | None, _window("dry", "tokens that DRY looks back over")]
     dry_sequence_breakers: Annotated[
-        _Sequences, Setting("dry", (), tuple, values.id_sequences, "id sequences that a repeat cannot span")
+        _Sequences, _detail(Setting("dry", (), tuple, values.id_sequences, "id sequences that a repeat cannot span"))
     ]
     no_repeat_ngram_size: Annotated[int | None, _whole("bans", 0, "never repeat an n-gram of this size")]
     bad_words_ids: Annotated[
         _Sequences, Setting("bans", (), tuple, values.id_sequences, "id sequences that are never completed")
     ]
     min_tokens: Annotated[int | None, _whole("bans", 0, "ban the end tokens until this many are generated")]
-    eos_token_ids: Annotated[_Ids, Setting("bans", (), tuple, values.id_set, "the end tokens, for min_tokens")]
+    eos_token_ids: Annotated[_Ids, _detail(Setting("bans", (), tuple, values.id_set, "the end tokens, for min_tokens"))]
     top_n_sigma: Annotated[
         float | None, _off_when_negative(_real("top_n_sigma", 0, "keep this many deviations below the best", _ANY))
     ]
@@ -93,18 +103,24 @@ class Settings(TypedDict, total=False):
     epsilon_cutoff: Annotated[float | None, _share("epsilon", 0, "keep tokens with at least this probability")]
     eta_cutoff: Annotated[float | None, _share("eta", 0, "like epsilon, but lower when the entropy is high")]
     xtc_probability: Annotated[float | None, _share("xtc", 0, "how often XTC drops the likeliest tokens")]
-    xtc_threshold: Annotated[float | None, _share("xtc", 0.1, "the probability from which XTC may drop a token")]
+    xtc_threshold: Annotated[
+        float | None, _detail(_share("xtc", 0.1, "the probability from which XTC may drop a token"))
+    ]
     temperature: Annotated[float | None, _real("temperature", 1, "divide the logits by this; 0 is greedy")]
     dynatemp_range: Annotated[float | None, _real("temperature", 0, "how far entropy may move the temperature")]
-    dynatemp_exponent: Annotated[float | None, _real("temperature", 1, "the curve from entropy to temperature")]
+    dynatemp_exponent: Annotated[
+        float | None, _detail(_real("temperature", 1, "the curve from entropy to temperature"))
+    ]
     mirostat: Annotated[int | None, _whole("mirostat", 0, "mirostat's version, 1 or 2", high=2)]
-    mirostat_tau: Annotated[float | None, _real("mirostat", 5, "the surprise that mirostat aims at, in bits")]
-    mirostat_eta: Annotated[float | None, _real("mirostat", 0.1, "mirostat's learning rate")]
+    mirostat_tau: Annotated[float | None, _detail(_real("mirostat", 5, "the surprise that mirostat aims at, in bits"))]
+    mirostat_eta: Annotated[float | None, _detail(_real("mirostat", 0.1, "mirostat's learning rate"))]
     adaptive_target: Annotated[
         float | None, _off_when_negative(_real("adaptive_p", -1, "prefer tokens near this probability", _ANY, 1))
     ]
-    adaptive_decay: Annotated[float | None, _real("adaptive_p", 0.9, "how long adaptive-p remembers", high=0.99)]
-    min_keep: Annotated[int | None, _whole(None, 1, "the fewest tokens that a cut by probability leaves")]
+    adaptive_decay: Annotated[
+        float | None, _detail(_real("adaptive_p", 0.9, "how long adaptive-p remembers", high=0.99))
+    ]
+    min_keep: Annotated[int | None, _detail(_whole(None, 1, "the fewest tokens that a cut by probability leaves"))]
 
 
 class ChainChanges(Settings, total=False):

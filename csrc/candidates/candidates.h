@@ -81,8 +81,8 @@ typedef struct {
 
 int32_t candidates_count(const candidates *c, double from_value);
 bool candidates_more_than(const candidates *c, int32_t count);
-/* Also writes the scratch's block masses. */
-double candidates_weigh(candidates *c);
+/* Both give the total weight. The first sums it afresh, and leaves each block's part in the scratch. */
+double candidates_weigh_blocks(candidates *c);
 double candidates_mass(candidates *c);
 moments candidates_moments(candidates *c);
 /* The same, leaving the candidates exactly as they were. */

@@ -28,7 +28,7 @@ static place draw_by_id(candidates *c, double u) {
     const row *bulk = &c->pool.bulk;
     list extras = c->pool.extras;
     list_sort(extras, c->order, c->scratch->work, c->scratch->work_size);
-    double target = u * candidates_weigh(c), running = 0, before = 0;
+    double target = u * candidates_weigh_blocks(c), running = 0, before = 0;
     const double *extra_weights = candidates_head_weights(c, extras);
 
     /* If rounding leaves the target out of reach, the last block with any mass answers. */

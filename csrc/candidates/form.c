@@ -3,6 +3,7 @@
 
 static void report_bad_logit(candidates *c) {
     const row *bulk = &c->pool.bulk;
+    if (kernels->count(bulk, -INFINITY, FLT_MAX, NO_LIMIT) == (bulk->end_block - bulk->first_block) * BLOCK) return;
     for (int32_t i = bulk->first_block * BLOCK; i < c->pool.bulk_length; i++) {
         if (is_masked(bulk, i) || logit_at(bulk->logits, bulk->dtype, i) <= FLT_MAX) continue;
         candidates_fail(c, PS_BAD_LOGIT, bulk->ids ? bulk->ids[i] : i);

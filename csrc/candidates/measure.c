@@ -10,13 +10,13 @@ bool candidates_more_than(const candidates *c, int32_t count) {
     return count < c->input.width && pool_count(&c->pool, EVERYTHING, count) > count;
 }
 
-double candidates_weigh(candidates *c) {
+double candidates_weigh_blocks(candidates *c) {
     candidates_settle(c);
     return c->mass =
                pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + list_mass(c->pool.extras, c->softmax);
 }
 
-double candidates_mass(candidates *c) { return c->mass ? c->mass : candidates_weigh(c); }
+double candidates_mass(candidates *c) { return c->mass ? c->mass : candidates_weigh_blocks(c); }
 
 moments candidates_peek_moments(const candidates *c) {
     /* The top is summed apart. In float32 it would swallow the small weights that make up a low entropy. */
@@ -53,7 +53,9 @@ spread candidates_spread(candidates *c) {
 
 double candidates_value_at(candidates *c, double logprob) {
     double log_weight = logprob + exact_log(candidates_mass(c));
-    return c->softmax.top + log_weight * c->softmax.temperature;
+    double value = c->softmax.top + log_weight * c->softmax.temperature;
+    /* A tiny temperature must not round a value that no candidate reaches down to the top. */
+    return log_weight > 0 ? max_double(value, double_above(c->softmax.top)) : value;
 }
 
 double candidates_logprob(candidates *c, double value) {

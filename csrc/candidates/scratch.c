@@ -11,8 +11,6 @@ void ps_scratch_free(ps_scratch *scratch) {
     free(scratch);
 }
 
-size_t ps_scratch_bytes(const ps_scratch *scratch) { return scratch->allocation_size; }
-
 ps_fault ps_scratch_fault(const ps_scratch *scratch) { return scratch->fault; }
 
 static void *carve(char **rest, size_t size) {

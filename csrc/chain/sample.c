@@ -38,6 +38,7 @@ static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *inpu
         if (candidates_status(&c)) return candidates_status(&c);
     }
     draw->used_coin = s.used_coin;
+    /* Learning comes before the reports, which overwrite adaptive-p's side values. */
     draw->learned =
         has_picker && is_candidate ? picker_learn(&c, &s, last_stage(s.settings), drawn) : history_learned(s.history);
     if (draw->final.wanted && is_candidate) report_logprobs(&c, drawn.value, &draw->final);
@@ -47,7 +48,8 @@ static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *inpu
 
 static void commit(ps_chain *chain, const ps_draw *draw, bool accept) {
     if (draw->used_u) mt19937_advance(&chain->draws), mt19937_advance(&chain->draws);
-    if (!accept) return;
+    /* Deciding reserved the room. It is gone only if a signal handler has used the chain since. */
+    if (!accept || !history_reserve(&chain->history)) return;
     if (draw->used_coin) mt19937_advance(&chain->coins);
     history_push(&chain->history, draw->token, true, draw->learned);
 }

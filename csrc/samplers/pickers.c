@@ -22,11 +22,13 @@ void mirostat(candidates *c, step *s) {
     candidates_order(c, RANKED);
     if (s->settings->mirostat == 1) {
         candidates_keep_best(c, zipf_count(c, mu));
-    } else if (candidates_logprob(c, c->softmax.top) >= -mu * LN_2) {
-        candidates_keep_from(c, candidates_value_at(c, -mu * LN_2));
-    } else {
-        candidates_keep_best(c, 1);
+        return;
     }
+    double threshold = candidates_value_at(c, -mu * LN_2);
+    if (threshold <= c->softmax.top)
+        candidates_keep_from(c, threshold);
+    else
+        candidates_keep_best(c, 1);
 }
 
 void adaptive_p(candidates *c, step *s) {

@@ -63,6 +63,10 @@ ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
     EACH_HALF(_mm256_blendv_ps(no.half[h], yes.half[h], _mm256_castsi256_ps(_mm256_sllv_epi32(everywhere, shifts[h]))));
 }
 
+ALWAYS_INLINE vec v_max_bits(const uint16_t *bits, vec a, vec b) {
+    return v_max(a, v_select_bits(bits, b, v_splat(-INFINITY)));
+}
+
 ALWAYS_INLINE unsigned v_bits(lanes which) {
     return (unsigned)(_mm256_movemask_ps(which.half[0]) | _mm256_movemask_ps(which.half[1]) << 8);
 }

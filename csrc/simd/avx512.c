@@ -44,6 +44,7 @@ ALWAYS_INLINE vec v_select(lanes which, vec yes, vec no) { return _mm512_mask_bl
 ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
     return v_select(_mm512_test_epi32_mask(_mm512_set1_epi32(mask_word(bits)), _mm512_loadu_si512(LANE_BITS)), yes, no);
 }
+ALWAYS_INLINE vec v_max_bits(const uint16_t *bits, vec a, vec b) { return v_select_bits(bits, v_max(a, b), a); }
 ALWAYS_INLINE unsigned v_bits(lanes which) { return which; }
 ALWAYS_INLINE bool v_any(lanes which) { return which != 0; }
 ALWAYS_INLINE int32_t v_count(lanes which) { return (int32_t)_mm_popcnt_u32(which); }

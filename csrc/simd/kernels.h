@@ -45,7 +45,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, and a few huge rows. */
+    /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, even masked, and for some huge
+     * rows. */
     float (*index)(const row *row, float *peaks, bool *suspect);
     /* A logit that at least k of an indexed row reach, and few more; LOWEST_LOGIT if none is easily found.
      * `spare` has room for the peaks. */

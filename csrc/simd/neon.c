@@ -62,6 +62,10 @@ ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
                  vbslq_f32(vtstq_u32(vdupq_n_u32(*bits), vld1q_u32(LANE_BITS + 4 * q)), yes.quarter[q], no.quarter[q]));
 }
 
+ALWAYS_INLINE vec v_max_bits(const uint16_t *bits, vec a, vec b) {
+    return v_max(a, v_select_bits(bits, b, v_splat(-INFINITY)));
+}
+
 ALWAYS_INLINE unsigned v_bits(lanes which) {
     uint32x4_t bits = vdupq_n_u32(0);
     for (int q = 0; q < 4; q++) bits = vbslq_u32(vld1q_u32(LANE_BITS + 4 * q), which.quarter[q], bits);

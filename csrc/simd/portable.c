@@ -51,6 +51,11 @@ ALWAYS_INLINE vec v_select_bits(const uint16_t *bits, vec yes, vec no) {
     EACH_LANE(vec, (*bits & LANE_BITS[i]) ? yes.lane[i] : no.lane[i]);
 }
 
+/* The maximum where the bit is set, and `a` elsewhere. */
+ALWAYS_INLINE vec v_max_bits(const uint16_t *bits, vec a, vec b) {
+    return v_max(a, v_select_bits(bits, b, v_splat(-INFINITY)));
+}
+
 ALWAYS_INLINE unsigned v_bits(lanes which) {
     int32_t bits = 0;
     for (int i = 0; i < LANES; i++) bits |= which.lane[i] & (int32_t)LANE_BITS[i];

@@ -72,6 +72,10 @@ class Engine(ABC):
     @abstractmethod
     def copy(self, seed: int | None) -> Self: ...
 
+    def restarted(self, seed: int) -> Self:
+        """The same settings, with no history."""
+        return type(self)(self.config, seed)
+
     @abstractmethod
     def update(self, config: Config) -> None: ...
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.inputs.arrays import as_array
+from pysample.inputs.arrays import as_array, widened
 from pysample.sequence import Stage, UserStage
 
 
@@ -12,7 +12,7 @@ def stage_name(stage: Stage) -> str:
 
 
 def called_from_stage() -> RuntimeError:
-    return RuntimeError("A stage may read its own chain's history and settings, but not sample from it or change it.")
+    return RuntimeError("A stage may read its own chain, or one of its batch, but not sample from it or change it.")
 
 
 class UserStages:
@@ -22,13 +22,17 @@ class UserStages:
 
     def call(self, stage: UserStage, ids: NDArray[np.integer], logits: NDArray[np.float64]) -> NDArray[np.float64]:
         """The stage gets copies, so it may keep them or write to them."""
-        self.running = True
+        was_running, self.running = self.running, True
         try:
             returned = stage(ids.astype(np.int64), logits.copy())
         finally:
-            self.running = False
-        name, result = stage_name(stage), as_array(returned)
-        if result.shape != logits.shape or result.dtype.kind not in "fiu":
+            self.running = was_running
+        name, result = stage_name(stage), widened(as_array(returned))
+        if (
+            result.shape != logits.shape
+            or result.dtype == bool
+            or not np.can_cast(result.dtype, np.float64, "same_kind")
+        ):
             got = "None" if returned is None else f"{result.dtype.name} of shape {result.shape}"
             raise ValueError(f"The stage {name} must return {len(logits)} logits, one for each id, not {got}.")
         result = result.astype(np.float64, copy=False)

@@ -12,7 +12,7 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 def not_on_cpu(device: object) -> ValueError:
-    return ValueError(f"The array is on {device}, and pysample reads CPU memory. Copy it there first, as with .cpu().")
+    return ValueError(f"The array is on {device}, and pysample reads CPU memory. Copy it first: .cpu() in torch.")
 
 
 def is_torch_tensor(value: object) -> bool:
@@ -35,11 +35,18 @@ def as_array(value: Any) -> NDArray[Any]:
         return value
     if is_torch_tensor(value):
         value = _from_torch(value)
+    elif isinstance(value, list | tuple) and value and is_torch_tensor(value[0]):
+        value = np.stack([as_array(item) for item in value])
     elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         from pysample.inputs.dlpack import from_dlpack
 
         value = from_dlpack(value)
     return np.asarray(value)
+
+
+def widened(array: NDArray[Any]) -> NDArray[Any]:
+    """bfloat16 as float32, so that NumPy can compute with it. Other arrays as they are."""
+    return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if array.dtype == BFLOAT16 else array
 
 
 def as_vector(name: str, value: Any) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from numpy import ndarray
 from numpy.typing import NDArray
 
 from pysample.core import ffi, lib
-from pysample.inputs.arrays import BFLOAT16, as_array
+from pysample.inputs.arrays import BFLOAT16, as_array, widened
 
 MAX_WIDTH: int = lib.PS_MAX_WIDTH
 
@@ -17,12 +17,13 @@ Row: TypeAlias = tuple[Any, int, int]
 # The first row's three, and the distance in bytes from one row to the next.
 Rows: TypeAlias = tuple[Any, int, int, int]
 
-# Both tables grow when torch or ml_dtypes first turn up.
+# The tables of codes grow when torch or ml_dtypes first turn up.
 _NUMPY_CODES: dict[Any, int] = {
     np.dtype(np.float32): lib.PS_FLOAT32,
     np.dtype(np.float16): lib.PS_FLOAT16,
     BFLOAT16: lib.PS_BFLOAT16,
 }
+_DTYPES = {code: dtype for dtype, code in _NUMPY_CODES.items()}
 _TORCH_CODES: dict[Any, int] = {}
 _tensor_type: Any = None
 
@@ -48,6 +49,8 @@ def _readable(logits: Any) -> NDArray[Any]:
     if array.dtype not in _NUMPY_CODES:
         if array.dtype.kind in "cSUMm" or array.dtype.names or array.ndim == 0:
             raise TypeError(f"Logits must be an array of real numbers, not {type(logits).__name__} of {array.dtype}.")
+        if array.dtype == np.uint8 and not hasattr(logits, "dtype"):
+            raise TypeError("These logits are raw bytes. Say what they hold, as with np.frombuffer(data, np.float32).")
         if array.dtype.name == "bfloat16" and array.dtype.isnative:
             _NUMPY_CODES[array.dtype] = lib.PS_BFLOAT16
         else:
@@ -73,6 +76,8 @@ def read_row(logits: Any) -> Row:
         pass  # another type, shape or layout: converted or refused below
 
     array = _readable(logits)
+    if array.size != array.shape[-1] == 1:
+        raise ValueError(f"The logits have shape {array.shape}, a column, but one row is needed. Pass logits.ravel().")
     if array.size != array.shape[-1]:
         raise ValueError(
             f"The logits have shape {array.shape}, but one row is needed. Pass the last one, such as "
@@ -98,11 +103,7 @@ def read_rows(logits: Any, count: int) -> Rows:
 def row_values(row: Row) -> NDArray[np.float64]:
     """A copy of the row as numbers."""
     pointer, width, dtype = row
-    if dtype == lib.PS_FLOAT32:
-        values: NDArray[Any] = np.frombuffer(ffi.buffer(pointer, 4 * width), np.float32)
-    elif dtype == lib.PS_FLOAT16:
-        values = np.frombuffer(ffi.buffer(pointer, 2 * width), np.float16)
-    else:
-        values = (np.frombuffer(ffi.buffer(pointer, 2 * width), np.uint16).astype(np.uint32) << 16).view(np.float32)
+    stored = _DTYPES[dtype]
+    values = widened(np.frombuffer(ffi.buffer(pointer, stored.itemsize * width), stored))
     with np.errstate(invalid="ignore"):  # a signalling NaN
         return values.astype(np.float64)

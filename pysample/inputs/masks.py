@@ -15,11 +15,16 @@ from pysample.inputs.arrays import as_array, as_vector, integer_vector
 Mask: TypeAlias = tuple[int, int, NDArray[Any] | None, NDArray[np.int64] | None]
 
 _WORDS, _IDS = np.dtype(np.int32), np.dtype(np.int64)
+_FEW = 16  # more zeros and ones than this are a mask of the wrong type, whatever its length, and not ids
 
 
 def _is_ready(array: Any, dtype: np.dtype[Any]) -> bool:
     """Whether the core can read it as it is. That is the usual case, and it comes up for every token."""
     return type(array) is ndarray and array.dtype == dtype and array.ndim == 1 and array.flags.c_contiguous
+
+
+def _only_zeros_and_ones(numbers: NDArray[Any]) -> bool:
+    return bool(numbers.min() >= 0 and numbers.max() <= 1)
 
 
 def _read_bitmask(bitmask: Any) -> NDArray[Any]:
@@ -49,9 +54,9 @@ def _read_allow(allow: Any, width: int, vocab_size: int | None) -> Mask:
             raise ValueError(f"allow has {array.size} booleans, but the row has {width} logits.")
         return 0, width, np.packbits(as_vector("allow", array), bitorder="little"), None
     ids = integer_vector("allow", array)
-    if is_full_width and 0 <= ids.min() <= ids.max() <= 1:
+    if (is_full_width or len(ids) > _FEW) and _only_zeros_and_ones(ids):
         raise ValueError(
-            "allow is as wide as the row and holds only 0 and 1, which is ambiguous. "
+            f"allow holds {len(ids)} numbers that are all 0 or 1, which is ambiguous. "
             "Pass a mask as booleans, or ids as a range or without repeats."
         )
     return 0, width, None, ids.astype(_IDS, order="C")
@@ -60,9 +65,11 @@ def _read_allow(allow: Any, width: int, vocab_size: int | None) -> Mask:
 def read_mask(allow: Any, bitmask: Any, width: int, vocab_size: int | None) -> Mask | None:
     if bitmask is not None and not _is_ready(bitmask, _WORDS):
         bitmask = _read_bitmask(bitmask)
+    if bitmask is not None and len(bitmask) == width > _FEW and _only_zeros_and_ones(bitmask):
+        raise ValueError("bitmask has a 0 or 1 for each token, not a bit. Pass it as booleans in allow=.")
     if allow is None:
         return None if bitmask is None else (0, width, bitmask, None)
-    if _is_ready(allow, _IDS) and len(allow) not in (width, vocab_size) and allow.flags.aligned:
+    if _is_ready(allow, _IDS) and len(allow) and allow.item(-1) > 1 and allow.flags.aligned:
         return 0, width, bitmask, allow
     start, stop, bits, ids = _read_allow(allow, width, vocab_size)
     if bits is None or bitmask is None:

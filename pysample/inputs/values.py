@@ -17,7 +17,8 @@ Choice = TypeVar("Choice", bound=str)
 
 def _number(name: str, value: Any) -> float:
     # float() would also parse text, and take True for 1.
-    if isinstance(value, bool | np.bool_ | str | bytes) or not hasattr(value, "__float__"):
+    is_scalar = hasattr(value, "__float__") and getattr(value, "ndim", 0) == 0
+    if not is_scalar or isinstance(value, bool | np.bool_ | str | bytes):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     try:
         return float(value)
@@ -91,7 +92,7 @@ def id_set(name: str, value: Any) -> tuple[int, ...]:
 
 def id_sequences(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
     """Sorted, each once. A bare id is a sequence of one."""
-    if not isinstance(value, Iterable):
+    if not isinstance(value, Iterable) or isinstance(value, Mapping):
         raise TypeError(f"{name} must be a list of id sequences, not {value!r}.")
     sequences = list(value)
     if any(isinstance(sequence, str) for sequence in sequences):

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 import warnings
 
@@ -126,3 +128,14 @@ def test_threads_work_after_a_fork():
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_threads_are_not_needed_once_the_main_thread_has_ended():
+    code = """
+import threading, numpy, pysample
+def serve():
+    threading.main_thread().join()
+    print(*pysample.sample_batch([pysample.SamplerChain(top_k=1) for _ in "ab"], numpy.zeros((2, 600000)), threads=2))
+threading.Thread(target=serve).start()
+"""
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip() == "0 0"

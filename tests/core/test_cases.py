@@ -28,6 +28,7 @@ def P(*probs):
         (P(0.4, 0.3, 0.2, 0.1), {"xtc_probability": 1, "xtc_threshold": 0.2}, [2, 3]),
         (P(0.4, 0.3, 0.2, 0.1), {"xtc_probability": 1, "xtc_threshold": 0.2, "min_keep": 2}, [2, 3]),
         (P(0.4, 0.3, 0.2, 0.1), {"xtc_probability": 1, "xtc_threshold": 0.2, "min_keep": 3}, [0, 1, 2, 3]),
+        ([5] * 20, {"sampler_sequence": "tx", "temperature": 1e-20, "xtc_probability": 1}, list(range(20))),
         ([0, 0], {"xtc_probability": 1, "xtc_threshold": 0.5}, [1]),
         ([2, 1, 0], {"sampler_sequence": "tp", "temperature": 0.5, "top_p": 0.8}, [0]),
         ([2, 1, 0], {"min_p": 1, "min_keep": 0}, [0]),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from random_chains import as_bitmask
 
-from pysample import SamplerChain, sample_batch
+from pysample import SamplerChain, draw, sample_batch
 
 ROW = (np.random.default_rng(0).integers(-40, 40, 700) / 4).astype(np.float32)  # exact in every float type
 
@@ -60,6 +60,9 @@ def test_torch(make, dtype):
     for logits in (tensor, tensor[None], tensor.clone().requires_grad_(), tensor.repeat_interleave(2)[::2], negated):
         assert_reads_as_row(make, logits)
     assert_reads_as_row(make, OnlyDLPack(tensor))
+    assert_reads_as_row(make, [tensor.clone().requires_grad_()])
+    assert make([lambda ids, logits: tensor, "top_k"], top_k=1).sample(ROW * 0) == ROW.argmax()
+    assert draw(tensor.abs(), 0.5) == draw(np.abs(ROW), 0.5)
     steps = torch.stack([tensor.flip(0), tensor]).expand(3, 2, -1)
     assert sample_batch([make(temperature=0) for _ in range(3)], steps[:, -1]).tolist() == [ROW.argmax()] * 3
 
@@ -123,6 +126,7 @@ def test_the_row_is_never_written(make):
         (None, TypeError, "real numbers"),
         (["1", "2"], TypeError, "real numbers"),
         ([1j], TypeError, "real numbers"),
+        (bytearray(16), TypeError, "raw bytes"),
     ],
 )
 def test_bad_logits(make, logits, error, message):
@@ -187,6 +191,8 @@ def test_masks(mask, left):
         ({"allow": []}, ValueError, "No token is left"),
         ({"allow": range(5, 5)}, ValueError, "No token is left"),
         ({"allow": np.arange(700) % 2}, ValueError, "ambiguous"),
+        ({"allow": np.arange(690) % 2}, ValueError, "ambiguous"),
+        ({"bitmask": np.ones(700, np.int32)}, ValueError, "not a bit"),
         ({"allow": [True, False]}, ValueError, "2 booleans"),
         ({"allow": [1.5]}, TypeError, "integers"),
         ({"allow": 5}, TypeError, "ids, a range"),

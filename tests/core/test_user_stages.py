@@ -72,3 +72,12 @@ def test_a_stage_may_read_its_chain_but_not_change_it(make):
         with pytest.raises(RuntimeError, match="own chain"):
             chain.sample([0, 0, 0])
         assert chain.history == [0, 1]
+
+
+@pytest.mark.parametrize("change", [SamplerChain.reset, lambda chain: chain.accept([1] * 33)])
+def test_a_stage_may_not_change_another_chain_of_its_batch(make, change):
+    earlier = make([lambda ids, logits: logits])
+    with pytest.raises(RuntimeError, match="its batch") as caught:
+        sample_batch([earlier, make([lambda ids, logits: change(earlier)])], np.zeros((2, 8)))
+    assert caught.value.row == 1
+    assert [earlier.sample([0])] == earlier.history

@@ -5,15 +5,21 @@ typedef struct {
     vec peak, sum;
 } block_summary;
 
+ALWAYS_INLINE vec raise_peak(block from, int vector, vec peak, vec x) {
+    return from.format.masked ? v_max_bits(from.mask + vector, peak, x) : v_max(peak, x);
+}
+
+/* The sum ignores the mask, which saves a step. A masked NaN then only costs a second look. */
 ALWAYS_INLINE block_summary summarise_floats(block from) {
-    block_summary all = {v_splat(-INFINITY), v_splat(0)};
+    block unmasked = {{from.format.dtype, false}, from.logits, NULL};
+    vec odd_peak = v_splat(-INFINITY), even_peak = odd_peak, sum = v_splat(0);
     UNROLLED
     for (int i = BLOCK_VECTORS - 2; i >= 0; i -= 2) {
-        vec odd = load(from, i + 1), even = load(from, i);
-        all.peak = v_max(all.peak, v_max(even, odd));
-        all.sum = v_add(all.sum, v_add(even, odd));
+        vec odd = load(unmasked, i + 1), even = load(unmasked, i);
+        odd_peak = raise_peak(from, i + 1, odd_peak, odd), even_peak = raise_peak(from, i, even_peak, even);
+        sum = v_add(sum, v_add(even, odd));
     }
-    return all;
+    return (block_summary){v_max(even_peak, odd_peak), sum};
 }
 
 /* Converting 16-bit floats costs more than comparing them, so they are compared as integers. The highest is the signed

@@ -1,10 +1,9 @@
 """Deciding a draw for each of several rows, on several threads if that pays."""
 
-import os
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,10 @@ from pysample.core import ffi, lib
 from pysample.engines.base import Ids, Request
 from pysample.engines.native.packing import Leaders, mask_fields
 from pysample.engines.native.scratch import last_error, this_thread
+from pysample.engines.native.threads import cores, run_together
 from pysample.inputs.logits import Rows
 from pysample.inputs.masks import Mask
 from pysample.results import Logprobs
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 # Waking a thread costs about as much as reading this many logits once.
 _LOGITS_WORTH_A_THREAD = 500_000
@@ -26,26 +23,11 @@ _CHAINS, _DRAWS, _TOKENS = ffi.typeof("ps_chain *[]"), ffi.typeof("ps_draw[]"), 
 _INT64, _new, _decide, _commit = np.dtype(np.int64), ffi.new, lib.ps_decide, lib.ps_commit
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="pysample")
-
-
-if hasattr(os, "register_at_fork"):  # a child has the pool but not its threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
 class Draws:
     """The core's view of one batch. It holds every array that the core reads, for as long as any thread needs them."""
 
     def __init__(self, chains: list[Any], rows: Rows, masks: Sequence[Mask | None], request: Request) -> None:
-        self._height, self._rows = len(chains), rows
+        self._height, self._rows, self._owners = len(chains), rows, chains
         self._chains, self._draws = _new(_CHAINS, chains), _new(_DRAWS, len(chains))
         if masks:
             self._masks = masks, _new("ps_mask[]", [mask_fields(mask or (0, rows[1], None, None)) for mask in masks])
@@ -73,22 +55,14 @@ class Draws:
 
     def decide_all(self, threads: int | None) -> None:
         worthwhile = self._height * self._rows[1] // _LOGITS_WORTH_A_THREAD
-        slices = min(worthwhile, self._height, threads or _cores()) if worthwhile > 1 else 1
-        if failure := self._decide_in_slices(slices) if slices > 1 else self.decide_rows(0, self._height):
+        slices = min(worthwhile, self._height, threads or cores()) if worthwhile > 1 else 1
+        if slices > 1:
+            bounds = pairwise(self._height * i // slices for i in range(slices + 1))
+            failure = next(filter(None, run_together([partial(self.decide_rows, *rows) for rows in bounds])), None)
+        else:
+            failure = self.decide_rows(0, self._height)
+        if failure:
             raise errors.in_row(*failure)
-
-    def _decide_in_slices(self, slices: int) -> tuple[BaseException, int] | None:
-        ends = [self._height * (i + 1) // slices for i in range(slices)]
-        others = []
-        try:
-            for first, end in pairwise(ends):
-                others.append(_pool().submit(self.decide_rows, first, end))
-            failures = [self.decide_rows(0, ends[0]), *(other.result() for other in others)]
-        finally:
-            # Even after an interrupt, no thread may still be using the chains when their locks are released.
-            for other in others:
-                other.exception()
-        return next(filter(None, failures), None)
 
     def logprobs(self) -> list[Logprobs]:
         results = []

@@ -37,6 +37,8 @@ def call_user_stage(context: Any, position: int, ids: Any, logits: Any, count: i
 
 
 class NativeEngine(Engine):
+    user_stages: _Callback
+
     def __init__(self, config: Config, start: int | State) -> None:
         if isinstance(start, State):
             state, _arrays = pack_state(start)
@@ -45,8 +47,8 @@ class NativeEngine(Engine):
             self._start(config, PackedSettings(config), _NULL, start)
 
     def _start(self, config: Config, settings: PackedSettings, state: Any, seed: int | None) -> None:
-        self.user_stages = self._callback = _Callback()
-        self._context = ffi.new_handle(self._callback)
+        self.user_stages = _Callback()
+        self._context = ffi.new_handle(self.user_stages)
         self.pointer = owned(lib.ps_chain_new(settings.pointer, self._context, state), lib.ps_chain_free)
         self._use(config, settings)
         if seed is not None:
@@ -54,7 +56,7 @@ class NativeEngine(Engine):
             lib.ps_chain_seed(self.pointer, words, len(words))
 
     def _use(self, config: Config, settings: PackedSettings) -> None:
-        self.config, self._settings, self._callback.stages = config, settings, config.stages
+        self.config, self._settings, self.user_stages.stages = config, settings, config.stages
         self.batch_pointer = None if config.has_user_stages else self.pointer
 
     def _borrow_state(self) -> Any:
@@ -65,14 +67,20 @@ class NativeEngine(Engine):
     def state(self) -> State:
         return unpack_state(self._borrow_state())
 
-    def copy(self, seed: int | None) -> Self:
+    def _twin(self, state: Any, seed: int | None) -> Self:
         twin = object.__new__(type(self))
-        twin._start(self.config, self._settings, self._borrow_state(), seed)
+        twin._start(self.config, self._settings, state, seed)
         return twin
+
+    def copy(self, seed: int | None) -> Self:
+        return self._twin(self._borrow_state(), seed)
+
+    def restarted(self, seed: int) -> Self:
+        return self._twin(_NULL, seed)
 
     def update(self, config: Config) -> None:
         # Held before the core switches, so that an interrupt cannot free what the core points to.
-        self._incoming = settings = PackedSettings(config)
+        self._incoming = settings = PackedSettings(config, self._settings)
         if lib.ps_chain_update(self.pointer, settings.pointer, not config.has_same_picker(self.config)):
             raise out_of_memory()
         self._use(config, settings)

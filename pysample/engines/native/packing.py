@@ -1,7 +1,7 @@
 """Settings, masks and state as the core's structs, and its arrays as NumPy's."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,41 +19,52 @@ _WHOLES = [name for name, setting in SETTINGS.items() if setting.kind is int]
 _BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
 
 
-class PackedSettings:
-    """A `ps_settings`, and the arrays that it points into."""
+def _pack_ids(ids: Sequence[int]) -> tuple[Any, ...]:
+    return ffi.new("int32_t[]", ids), len(ids)
 
-    def __init__(self, config: Config) -> None:
-        self._arrays: list[Any] = []
+
+def _pack_sequences(sequences: Sequence[Sequence[int]]) -> tuple[Any, ...]:
+    lengths = list(map(len, sequences))
+    ids = ffi.new("int32_t[]", list(itertools.chain.from_iterable(sequences)))
+    return ids, ffi.new("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
+
+
+_LIST_PACKERS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
+    "logit_bias": lambda biases: (_pack_ids(list(biases)), ffi.new("double[]", list(biases.values()))),
+    "penalty_exempt": _pack_ids,
+    "eos_token_ids": _pack_ids,
+    "dry_sequence_breakers": _pack_sequences,
+    "bad_words_ids": _pack_sequences,
+}
+
+
+class PackedSettings:
+    """A `ps_settings`, and the arrays that it points into. Lists that `earlier` also has are not packed again."""
+
+    def __init__(self, config: Config, earlier: "PackedSettings | None" = None) -> None:
         values = vars(config.values)
         stages = [lib.PS_USER_STAGE if callable(s) else getattr(lib, f"PS_{s.upper()}") for s in config.stages]
+        self._stages = ffi.new("ps_stage[]", stages)
         fields = {name: values[name] for name in _REALS}
         for name in _WHOLES:  # only a window can be negative, and that means all
             fields[name] = values[name] if 0 <= values[name] < _BEYOND_ANY_LENGTH else _BEYOND_ANY_LENGTH
         fields |= {
-            "stages": self._array("ps_stage[]", stages),
+            "stages": self._stages,
             "stage_count": len(stages),
             "vocab_size": min(config.vocab_size or lib.PS_MAX_WIDTH, lib.PS_MAX_WIDTH),
             "min_keep": max(1, fields["min_keep"]),
             "count_output_only": values["penalty_scope"] == "output",
             "user_stage": lib.call_user_stage,
         }
-        if biases := values["logit_bias"]:
-            fields |= {"bias_ids": self._ids(list(biases)), "biases": self._array("double[]", list(biases.values()))}
-        fields |= {name: self._ids(values[name]) for name in ("penalty_exempt", "eos_token_ids") if values[name]}
-        fields |= {n: self._sequences(values[n]) for n in ("dry_sequence_breakers", "bad_words_ids") if values[n]}
+        self._lists: dict[str, tuple[Any, tuple[Any, ...]]] = {}
+        for name, pack in _LIST_PACKERS.items():
+            if value := values[name]:
+                source, packed = earlier._lists.get(name, (None, ())) if earlier else (None, ())
+                fields[name] = packed if source is value else pack(value)
+                self._lists[name] = value, fields[name]
+        if "logit_bias" in fields:
+            fields["bias_ids"], fields["biases"] = fields.pop("logit_bias")
         self.pointer = ffi.new("ps_settings *", fields)
-
-    def _array(self, kind: str, items: Sequence[float]) -> Any:
-        self._arrays.append(ffi.new(kind, items))
-        return self._arrays[-1]
-
-    def _ids(self, ids: Sequence[int]) -> tuple[Any, int]:
-        return self._array("int32_t[]", ids), len(ids)
-
-    def _sequences(self, sequences: Sequence[Sequence[int]]) -> tuple[Any, Any, int, int]:
-        lengths = list(map(len, sequences))
-        ids = self._array("int32_t[]", list(itertools.chain.from_iterable(sequences)))
-        return ids, self._array("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
 
 
 def mask_fields(mask: Mask) -> tuple[Any, ...]:
