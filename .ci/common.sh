@@ -12,5 +12,5 @@ native() { make --silent --jobs "$(nproc)" --directory tests/native "$@"; }
 # sdist DIRECTORY: builds it there, in place of whatever the directory held.
 sdist() {
     rm -rf "$1"
-    python3 -m build --quiet --sdist --outdir "$1"
+    python3 -m build -qq --sdist --outdir "$1"
 }

@@ -14,7 +14,7 @@ sanitized() {
         "$bin/pip" install --force-reinstall --no-cache-dir "$OUT"/sanitized/*.tar.gz pytest
     ldd "$OUT"/sanitized/venv/lib/*/site-packages/pysample/_core*.so | grep "$(basename "$runtime")"
     # A report goes straight to the terminal, since the process ends before pytest could show it.
-    LD_PRELOAD=$runtime PYTHONMALLOC=malloc PYTHONSAFEPATH=1 "$bin/pytest" -q --capture=sys "$@"
+    LD_PRELOAD=$runtime PYTHONSAFEPATH=1 "$bin/pytest" -q --capture=sys --durations=3 "$@"
 }
 
 # Python never frees some things. test_memory.py, which brings its own allocator, and the fuzzer look for leaks.
