@@ -13,9 +13,8 @@
 #define _mm512_cvtepu16_epi32 widen_integers
 #define _mm512_cvtps_pd widen_floats
 #define _mm512_fmadd_ps fused_multiply_add
-#ifndef _MM_FROUND_NO_EXC
-#define _MM_FROUND_NO_EXC SIMDE_MM_FROUND_NO_EXC
-#endif
+#undef _MM_FROUND_NO_EXC
+#define _MM_FROUND_NO_EXC 0 /* SIMDe 0.7 takes this flag for a part of the scale, and rounds to halves */
 typedef simde__mmask16 __mmask16;
 
 #define CONVERSION(name, to, to_lane, from, from_lane, convert)                                                        \
