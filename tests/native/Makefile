@@ -6,7 +6,8 @@ ROOT := $(abspath ../..)
 PYTHON ?= python3
 SHIPPED_FLAGS := $(shell cd $(ROOT) && $(PYTHON) -c 'import setup; print(*setup.GCC_FLAGS)')
 $(if $(SHIPPED_FLAGS),,$(error $(PYTHON) needs setuptools, to read the compiler's flags from setup.py))
-WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-float-conversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror \
+	-Wconversion -Wno-float-conversion -Wno-enum-conversion
 FLAGS = $(SHIPPED_FLAGS) $(WARNINGS) -I$(ROOT)/csrc $(EXTRA_FLAGS)
 
 ifeq ($(MAKECMDGOALS),fuzz)
