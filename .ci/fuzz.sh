@@ -10,4 +10,4 @@ import pathlib, random
 for seed in range(500): pathlib.Path(f"seed-{seed}").write_bytes(random.Random(seed).randbytes(500))')
 
 "$OUT/fuzz/fuzz" -seed=1 -runs=4000 -max_len=1024 -timeout=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
-    -artifact_prefix="$OUT/fuzz/" "$@" "$OUT/fuzz/corpus"
+    -artifact_prefix="$OUT/fuzz/" "$@" "$OUT/fuzz/corpus" 2>&1 | grep -v '# Uses: \|ecommended dictionary'
