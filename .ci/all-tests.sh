@@ -3,7 +3,7 @@ source "$(dirname "$0")/common.sh"
 
 # Torch goes first, or another package's requirement would choose its build.
 .venv/bin/pip install --constraint .ci/optional.txt torch
-CMAKE_ARGS=-DLLAVA_BUILD=OFF CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) .venv/bin/pip install -r .ci/optional.txt
+CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) .venv/bin/pip install -r .ci/optional.txt
 
 .venv/bin/mypy
 .venv/bin/pytest -ra --durations=5 --junitxml="$OUT/all-tests.xml"
