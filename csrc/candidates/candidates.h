@@ -103,8 +103,10 @@ place candidates_at(const candidates *c, ordering order, int32_t position);
 place candidates_reaching(candidates *c, double target);
 /* Copies the best `out->count`, or all if they are fewer, to `out`, ranked. */
 void candidates_best(const candidates *c, list *out);
-/* Ranks them, and shows the best k. They last until the next verb, as do their weights. */
+/* Ranks them, and shows the best k. A head lasts until the candidates change form, its weights until the next verb. */
 list candidates_head(candidates *c, int32_t k);
+/* The head again, down to `low` at least. Only the new part is sorted. */
+list candidates_widen_head(candidates *c, list head, double low);
 const double *candidates_head_weights(candidates *c, list head);
 
 /* ---- cut.c ---- */

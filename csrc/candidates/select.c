@@ -181,10 +181,29 @@ void candidates_best(const candidates *c, list *out) {
 list candidates_head(candidates *c, int32_t k) {
     candidates_order(c, RANKED);
     list extras = c->pool.extras;
-    if (c->listed || !candidates_more_than(c, extras.count + 4 * k)) return list_part(candidates_list(c), 0, k);
+    if (c->listed || !candidates_more_than(c, extras.count + k)) return list_part(candidates_list(c), 0, k);
     list head = {extras.values + extras.count, extras.ids + extras.count, k};
     candidates_best(c, &head);
     return head;
+}
+
+list candidates_widen_head(candidates *c, list head, double low) {
+    if (!c->listed && head.count) {
+        /* The head may end within a group of ties, so that group is taken again. */
+        double high = head.values[head.count - 1];
+        while (head.count && head.values[head.count - 1] == high) head.count--;
+        search s = start_search(c, RANKED, false, 0);
+        take_slice(&s, &c->pool, between(low, high), NO_LIMIT);
+        int32_t extras = c->pool.extras.count, needed = extras + head.count + pool_size(&s.slice);
+        if (needed <= c->scratch->capacity && (!extras || candidates_more_than(c, needed - 1))) {
+            list more = list_part(head, head.count, 0);
+            list_copy(&more, s.slice.extras);
+            pool_list_bulk(&s.slice, &more);
+            list_sort(more, RANKED, c->scratch->work, c->scratch->work_size);
+            return (list){head.values, head.ids, head.count + more.count};
+        }
+    }
+    return candidates_list(c);
 }
 
 const double *candidates_head_weights(candidates *c, list head) {

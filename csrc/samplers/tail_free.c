@@ -16,41 +16,48 @@ static int32_t cut_for(const double *weights, int32_t count, double target, int3
     return 0;
 }
 
+static double sum_of_bends(const double *weights, int32_t count) {
+    double sum = 0;
+    for (int32_t i = 0; i + 2 < count; i++) sum += bend(weights, i);
+    return sum;
+}
+
 void tail_free(candidates *c, step *s) {
     if (!candidates_more_than(c, 2)) return;
-    double z = s->settings->tfs_z, lightest = 0;
+    double z = s->settings->tfs_z, lightest = 0, flat_below = -1, nats = 0;
     int32_t keep = s->settings->min_keep, n = 0;
-    double flat_below = -1;
+    list head = candidates_head(c, SHORT_LIST / 2);
 
-    for (int32_t size = SHORT_LIST / 2;;) {
-        list head = candidates_head(c, size);
+    /* Each round lengthens the head or doubles `nats`, so only a row that changes under the call gets to the end. */
+    while (head.count > 2 && nats < INFINITY) {
+        bool is_all = !candidates_more_than(c, head.count);
         const double *weights = candidates_head_weights(c, head);
-        double least = 0, most;
-        for (int32_t i = 0; i + 2 < head.count; i++) least += bend(weights, i);
-        bool is_all = head.count < size;
-        most = is_all ? least : least + 2 * (weights[size - 2] - lightest);
+        double least = sum_of_bends(weights, head.count);
+        double most = is_all ? least : least + 2 * (weights[head.count - 2] - lightest);
 
         /* The mass costs a pass over the row, and matters only if the row may be flat. It is at most the count. */
         if (n == 0 && candidates_more_than(c, (int32_t)clamp(least / FLAT - 1, 0, PS_MAX_WIDTH))) {
             spread gaps = candidates_spread(c);
             n = max_int(gaps.count, 1), lightest = exact_exp(gaps.least / c->softmax.temperature);
             flat_below = FLAT * candidates_mass(c);
-            continue; /* the same head, with better bounds */
+            head = candidates_head(c, head.count); /* summing may have changed their form */
+            continue;
         }
         if (most <= flat_below) {
             int32_t cut = max_int((int32_t)(z * (n - 2)), keep);
             if (cut < n - 2) candidates_keep_best(c, cut);
             return;
-        } else if (least > flat_below) {
-            int32_t cut = cut_for(weights, head.count, z * least, keep);
-            if (is_all || (cut && cut == cut_for(weights, head.count, z * most, keep))) {
-                if (cut) candidates_keep_best(c, cut);
-                return;
-            }
-        } else if (is_all) {
-            return; /* NaN, from a row that changed during the call */
         }
-        /* Bounds that are far apart mean a flat ranking, most of which will be needed. */
-        size = min_int(size * (most > 2 * least ? 16 : 4), PS_MAX_WIDTH + 1);
+        int32_t cut = least > flat_below ? cut_for(weights, head.count, z * least, keep) : 0;
+        if (is_all || (cut && cut == cut_for(weights, head.count, z * most, keep))) {
+            if (cut) candidates_keep_best(c, cut);
+            return;
+        }
+
+        /* The bound falls with the last weight. Steps shorten as they get dearer, and lengthen across a gap. */
+        int32_t before = head.count;
+        nats = max_double(nats, before < 1000 ? 2 : 1);
+        head = candidates_widen_head(c, head, head.values[before - 1] - nats * c->softmax.temperature);
+        nats = head.count > before + before / 2 ? 0 : 2 * nats;
     }
 }
