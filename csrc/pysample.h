@@ -181,9 +181,10 @@ typedef struct {
     ps_learned learned;
 } ps_draw;
 
-/* Decides draws[first .. end), row r being `stride` x r bytes past `logits`. No chain moves. */
+/* Decides the draws from *next_row up to `end`, row r being `stride` x r bytes past `logits`. No chain moves.
+ * Threads may make the same call at once, each with its own scratch: they share out the rows through *next_row. */
 ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
-                    ps_dtype dtype, ps_draw *draws, int32_t first, int32_t end);
+                    ps_dtype dtype, ps_draw *draws, int32_t *next_row, int32_t end);
 /* Moves each chain past its decided draw, and writes the tokens. */
 void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens);
 

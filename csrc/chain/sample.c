@@ -63,9 +63,18 @@ int32_t ps_sample(ps_chain *chain, ps_scratch *scratch, const void *logits, int3
     return draw.token;
 }
 
+/* Rows differ in cost and threads wake late, so fixed shares would leave one thread waiting. */
+static int32_t claim(int32_t *next_row) {
+#ifdef _MSC_VER
+    return _InterlockedIncrement((volatile long *)next_row) - 1;
+#else
+    return __atomic_fetch_add(next_row, 1, __ATOMIC_RELAXED);
+#endif
+}
+
 ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
-                    ps_dtype dtype, ps_draw *draws, int32_t first, int32_t end) {
-    for (int32_t r = first; r < end; r++) {
+                    ps_dtype dtype, ps_draw *draws, int32_t *next_row, int32_t end) {
+    for (int32_t r; (r = claim(next_row)) < end;) {
         ps_row input = {(const char *)logits + r * stride, width, dtype, draws[r].mask};
         ps_status status = decide(chains[r], scratch, &input, &draws[r]);
         if (status) return scratch->fault.row = r, status;

@@ -109,7 +109,7 @@ static void draw(scenario *s, const ps_row *row, const bool *allowed) {
     ps_chain_state(s->chain, &state);
     ps_chain *twin = ps_chain_new(s->settings, NULL, &state);
     ps_draw d = {.mask = row->mask, .has_u = u >= 0, .u = u, .final = {true, 0, new_leaders(pick_top(s))}};
-    int32_t status = ps_decide(&s->chain, s->tight, row->logits, 0, row->width, row->dtype, &d, 0, 1);
+    int32_t status = ps_decide(&s->chain, s->tight, row->logits, 0, row->width, row->dtype, &d, &(int32_t){0}, 1);
     check_status(s, row, allowed, status);
     int64_t token = status;
     if (status == PS_OK) {
@@ -141,7 +141,7 @@ static void draw_unusually(scenario *s, const ps_row *row) {
         d.token = pick(&s->choices, row->width + 1);
     else
         d.raw = (ps_logprobs){true, 0, new_leaders(pick_top(s))};
-    int64_t token = ps_decide(&s->chain, s->tight, row->logits, 0, row->width, row->dtype, &d, 0, 1);
+    int64_t token = ps_decide(&s->chain, s->tight, row->logits, 0, row->width, row->dtype, &d, &(int32_t){0}, 1);
     if (token == PS_OK) {
         CHECK(isfinite(d.raw.logprob) && isfinite(d.learned.first) && isfinite(d.learned.second));
         ABSORB(&s->outcome.digest, &d.raw.logprob, 1), absorb_leaders(&s->outcome.digest, d.raw.leaders);
@@ -202,7 +202,7 @@ static void read_while_rewritten(scenario *s, test_row *r) {
     int32_t first = 1 + pick(c, 60), period = one_in(c, 2) ? INT32_MAX : 1 + pick(c, 30);
 
     start_rewriting(r, other, first, period);
-    if (!ps_decide(&s->chain, s->tight, r->row.logits, 0, r->row.width, r->row.dtype, &d, 0, 1))
+    if (!ps_decide(&s->chain, s->tight, r->row.logits, 0, r->row.width, r->row.dtype, &d, &(int32_t){0}, 1))
         CHECK(d.token >= 0 && d.token < r->row.width && isfinite(d.learned.first) && isfinite(d.learned.second));
     start_rewriting(r, other, first, period);
     if (!ps_survive(s->chain, s->tight, &r->row, one_in(c, 2), &left))

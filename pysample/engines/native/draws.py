@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,24 +44,24 @@ class Draws:
                 if raw:
                     draw.raw = True, 0, self._leaders.room(self._height + row)
 
-    def decide_rows(self, first: int, end: int) -> tuple[BaseException, int] | None:
-        """The first error among these rows, if any, and its row."""
+    def decide_rows(self, next_row: Any = (0,)) -> tuple[int, BaseException] | None:
+        """Until none is left or one is bad. Gives that one, and its error."""
         pointer, width, dtype, stride = self._rows
         scratch = this_thread.scratch
-        if _decide(self._chains, scratch, pointer, stride, width, dtype, self._draws, first, end):
-            return last_error(scratch, width), lib.ps_scratch_fault(scratch).row
+        if _decide(self._chains, scratch, pointer, stride, width, dtype, self._draws, next_row, self._height):
+            return lib.ps_scratch_fault(scratch).row, last_error(scratch, width)
         return None
 
     def decide_all(self, threads: int | None) -> None:
         worthwhile = self._height * self._rows[1] // _LOGITS_WORTH_A_THREAD
-        slices = min(worthwhile, self._height, threads or cores()) if worthwhile > 1 else 1
-        if slices > 1:
-            bounds = pairwise(self._height * i // slices for i in range(slices + 1))
-            failure = next(filter(None, run_together([partial(self.decide_rows, *rows) for rows in bounds])), None)
+        threads = min(worthwhile, self._height, threads or cores()) if worthwhile > 1 else 1
+        if threads > 1:
+            failures = run_together([partial(self.decide_rows, _new("int32_t *"))] * threads)
+            failure = min(filter(None, failures), default=None)
         else:
-            failure = self.decide_rows(0, self._height)
+            failure = self.decide_rows()
         if failure:
-            raise errors.in_row(*failure)
+            raise errors.in_row(failure[1], failure[0])
 
     def logprobs(self) -> list[Logprobs]:
         results = []

@@ -109,8 +109,8 @@ class NativeEngine(Engine):
 
     def decide(self, row: Row, mask: Mask | None, request: Request) -> Decision:
         draws = Draws([self.pointer], (*row, 0), [mask] if mask else [], request)
-        if failure := draws.decide_rows(0, 1):
-            raise failure[0]
+        if failure := draws.decide_rows():
+            raise failure[1]
         return draws
 
     def _inspect(self, function: Any, scratch: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
