@@ -68,6 +68,7 @@ ALWAYS_INLINE int32_t v_compress(unsigned bits, vec x, const int32_t *ids, int32
 
 #define KERNEL_TABLE avx512_kernels
 #define KERNEL_NAME "avx512"
+#define VECTORS_IN_STEP 8 /* there are registers enough */
 #include "simd/body.h"
 
 #ifdef __clang__

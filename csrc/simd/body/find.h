@@ -130,8 +130,7 @@ ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_
     return count;
 }
 
-/* Comparing comes first, so that each store's address is known early. On many servers loads wait for those addresses.
- */
+/* Comparing comes first, so that each store's address is known early. On many servers, loads wait for those. */
 ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band band, float *logits,
                                   int32_t *ids) {
     int32_t count = 0;

@@ -1,21 +1,32 @@
 /* The kernels that sum over a row. Every sum is taken in the order written. */
 
-/* 2^y within 1.5e-7, for y from -125 to 0; 0 in the other lanes. The fraction is a multiple of 2^-24, so each step
- * of the polynomial is exact in double, and the portable path can fuse it without the instruction. */
-ALWAYS_INLINE vec power_of_two(lanes wanted, vec y) {
-    vec whole = v_floor(y), fraction = v_sub(y, whole);
-    vec p = v_fused(v_splat(0.00186712632f), fraction, v_splat(0.00901703816f));
-    p = v_fused(p, fraction, v_splat(0.0557999089f));
-    p = v_fused(p, fraction, v_splat(0.240164459f));
-    p = v_fused(p, fraction, v_splat(0.693151295f));
-    return v_scale(wanted, v_fused(p, fraction, v_splat(1)), whole);
-}
+/* Several vectors take each step together: the steps of one wait for each other, and CPUs look only so far ahead. */
+#ifndef VECTORS_IN_STEP
+#define VECTORS_IN_STEP 2
+#endif
+#define IN_STEP UNROLLED for (int v = 0; v < VECTORS_IN_STEP; v++)
 
-ALWAYS_INLINE vec weights_of(vec x, weighing how) {
-    return power_of_two(v_at_least(x, v_splat(how.low)), v_mul(v_sub(x, v_splat(how.top)), v_splat(how.scale)));
+/* 2^(gap * scale) within 1.5e-7, for powers from -125 to 0; 0 in the lanes not wanted. The fraction is a multiple of
+ * 2^-24, so each step of the polynomial is exact in double, and the portable path needs no FMA to match it. */
+ALWAYS_INLINE void weights_of(const lanes *wanted, const vec *gaps, float scale, vec *weights) {
+    vec powers[VECTORS_IN_STEP], wholes[VECTORS_IN_STEP], fractions[VECTORS_IN_STEP], *p = weights;
+    IN_STEP powers[v] = v_mul(gaps[v], v_splat(scale));
+    IN_STEP wholes[v] = v_floor(powers[v]);
+    IN_STEP fractions[v] = v_sub(powers[v], wholes[v]);
+    IN_STEP p[v] = v_fused(v_splat(0.00186712632f), fractions[v], v_splat(0.00901703816f));
+    IN_STEP p[v] = v_fused(p[v], fractions[v], v_splat(0.0557999089f));
+    IN_STEP p[v] = v_fused(p[v], fractions[v], v_splat(0.240164459f));
+    IN_STEP p[v] = v_fused(p[v], fractions[v], v_splat(0.693151295f));
+    IN_STEP p[v] = v_fused(p[v], fractions[v], v_splat(1));
+    IN_STEP weights[v] = v_scale(wanted[v], p[v], wholes[v]);
 }
 
 /* float32 sums stop at 16 terms, added in pairs; from there they are double. */
+ALWAYS_INLINE vec add_in_pairs(vec sum, const vec *terms) {
+    for (int v = 0; v < VECTORS_IN_STEP; v += 2) sum = v_add(sum, v_add(terms[v], terms[v + 1]));
+    return sum;
+}
+
 ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, double *block_masses) {
     const row r = *source;
     double mass = 0;
@@ -23,10 +34,16 @@ ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, double
         block_masses[b] = 0;
         if (!may_reach(&r, b, how.low)) continue;
         block from = block_at(f, &r, b);
-        vec sum = v_splat(0);
+        vec sum = v_splat(0), x[VECTORS_IN_STEP], weights[VECTORS_IN_STEP];
+        lanes wanted[VECTORS_IN_STEP];
         UNROLLED
-        for (int i = 0; i < BLOCK_VECTORS; i += 2)
-            sum = v_add(sum, v_add(weights_of(load(from, i), how), weights_of(load(from, i + 1), how)));
+        for (int i = 0; i < BLOCK_VECTORS; i += VECTORS_IN_STEP) {
+            IN_STEP x[v] = load(from, i + v);
+            IN_STEP wanted[v] = v_at_least(x[v], v_splat(how.low));
+            IN_STEP x[v] = v_sub(x[v], v_splat(how.top));
+            weights_of(wanted, x, how.scale, weights);
+            sum = add_in_pairs(sum, weights);
+        }
         mass += block_masses[b] = v_sum(sum);
     }
     return mass;
@@ -38,15 +55,17 @@ ALWAYS_INLINE tally tally_row(format f, const row *source, weighing how) {
     for (int32_t b = r.first_block; b < r.end_block; b++) {
         if (!may_reach(&r, b, how.low)) continue;
         block from = block_at(f, &r, b);
-        vec mass = v_splat(0), moment = v_splat(0);
-        for (int i = 0; i < BLOCK_VECTORS; i++) {
-            vec x = load(from, i);
-            lanes wanted = within(x, how.low, how.high);
-            vec gap = v_select(wanted, v_sub(x, v_splat(how.top)), v_splat(0));
-            vec weight = power_of_two(wanted, v_mul(gap, v_splat(how.scale)));
-            mass = v_add(mass, weight);
-            moment = v_add(moment, v_mul(weight, gap));
-            all.count += v_count(wanted);
+        vec mass = v_splat(0), moment = v_splat(0), x[VECTORS_IN_STEP], weights[VECTORS_IN_STEP];
+        lanes wanted[VECTORS_IN_STEP];
+        for (int i = 0; i < BLOCK_VECTORS; i += VECTORS_IN_STEP) {
+            IN_STEP x[v] = load(from, i + v);
+            IN_STEP wanted[v] = within(x[v], how.low, how.high);
+            IN_STEP all.count += v_count(wanted[v]);
+            IN_STEP x[v] = v_select(wanted[v], v_sub(x[v], v_splat(how.top)), v_splat(0));
+            weights_of(wanted, x, how.scale, weights);
+            mass = add_in_pairs(mass, weights);
+            IN_STEP x[v] = v_mul(weights[v], x[v]);
+            moment = add_in_pairs(moment, x);
         }
         all.mass += v_sum(mass);
         all.moment += v_sum(moment);
