@@ -25,7 +25,16 @@ ALWAYS_INLINE __m128i eight_halves(const void *at, int h) {
     return _mm_loadu_si128((const void *)((const char *)at + 16 * h));
 }
 
-ALWAYS_INLINE vec v_load(const void *at) { EACH_HALF(_mm256_loadu_ps((const void *)((const char *)at + 32 * h))); }
+/* Left alone, GCC loads a value again for each use, and loads that cross a cache line are the bottleneck. */
+ALWAYS_INLINE __m256 eight_floats(const void *at, int h) {
+    __m256 x = _mm256_loadu_ps((const void *)((const char *)at + 32 * h));
+#ifdef __GNUC__
+    __asm__ volatile("" : "+x"(x));
+#endif
+    return x;
+}
+
+ALWAYS_INLINE vec v_load(const void *at) { EACH_HALF(eight_floats(at, h)); }
 ALWAYS_INLINE vec v_load_float16(const void *at) { EACH_HALF(_mm256_cvtph_ps(eight_halves(at, h))); }
 ALWAYS_INLINE vec v_load_bfloat16(const void *at) {
     const __m256i to_upper_halves = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff, 0x0908ffff,
@@ -41,6 +50,10 @@ ALWAYS_INLINE vec v_sub(vec a, vec b) { EACH_HALF(_mm256_sub_ps(a.half[h], b.hal
 ALWAYS_INLINE vec v_mul(vec a, vec b) { EACH_HALF(_mm256_mul_ps(a.half[h], b.half[h])); }
 ALWAYS_INLINE vec v_max(vec a, vec b) { EACH_HALF(_mm256_max_ps(a.half[h], b.half[h])); }
 ALWAYS_INLINE vec v_min(vec a, vec b) { EACH_HALF(_mm256_min_ps(a.half[h], b.half[h])); }
+/* A true comparison is all ones, which is a NaN. Unlike a sum, this leaves the adders to the maxima. */
+ALWAYS_INLINE vec v_carry_nan(vec so_far, vec a, vec b) {
+    EACH_HALF(_mm256_or_ps(so_far.half[h], _mm256_cmp_ps(a.half[h], b.half[h], _CMP_UNORD_Q)));
+}
 ALWAYS_INLINE vec v_fused(vec a, vec b, vec c) { EACH_HALF(_mm256_fmadd_ps(a.half[h], b.half[h], c.half[h])); }
 ALWAYS_INLINE vec v_floor(vec x) { EACH_HALF(_mm256_floor_ps(x.half[h])); }
 ALWAYS_INLINE vec v_scale(lanes wanted, vec x, vec whole) {

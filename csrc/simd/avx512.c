@@ -33,6 +33,7 @@ ALWAYS_INLINE vec v_sub(vec a, vec b) { return _mm512_sub_ps(a, b); }
 ALWAYS_INLINE vec v_mul(vec a, vec b) { return _mm512_mul_ps(a, b); }
 ALWAYS_INLINE vec v_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 ALWAYS_INLINE vec v_min(vec a, vec b) { return _mm512_min_ps(a, b); }
+ALWAYS_INLINE vec v_carry_nan(vec so_far, vec a, vec b) { return v_add(so_far, v_add(a, b)); }
 ALWAYS_INLINE vec v_fused(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 ALWAYS_INLINE vec v_floor(vec x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
 ALWAYS_INLINE vec v_scale(lanes wanted, vec x, vec whole) { return _mm512_maskz_scalef_ps(wanted, x, whole); }

@@ -39,6 +39,7 @@ ALWAYS_INLINE vec v_sub(vec a, vec b) { EACH_QUARTER(vec, vsubq_f32(a.quarter[q]
 ALWAYS_INLINE vec v_mul(vec a, vec b) { EACH_QUARTER(vec, vmulq_f32(a.quarter[q], b.quarter[q])); }
 ALWAYS_INLINE vec v_max(vec a, vec b) { EACH_QUARTER(vec, vmaxq_f32(a.quarter[q], b.quarter[q])); }
 ALWAYS_INLINE vec v_min(vec a, vec b) { EACH_QUARTER(vec, vminq_f32(a.quarter[q], b.quarter[q])); }
+ALWAYS_INLINE vec v_carry_nan(vec so_far, vec a, vec b) { return v_add(so_far, v_add(a, b)); }
 ALWAYS_INLINE vec v_fused(vec a, vec b, vec c) {
     EACH_QUARTER(vec, vfmaq_f32(c.quarter[q], a.quarter[q], b.quarter[q]));
 }

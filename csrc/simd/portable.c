@@ -27,6 +27,9 @@ ALWAYS_INLINE vec v_mul(vec a, vec b) { EACH_LANE(vec, a.lane[i] * b.lane[i]); }
 ALWAYS_INLINE vec v_max(vec a, vec b) { EACH_LANE(vec, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]); }
 ALWAYS_INLINE vec v_min(vec a, vec b) { EACH_LANE(vec, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]); }
 
+/* NaN where any of the three is. A sum does that, and may also overflow. */
+ALWAYS_INLINE vec v_carry_nan(vec so_far, vec a, vec b) { return v_add(so_far, v_add(a, b)); }
+
 /* a * b + c rounded once. Only for arguments whose result is exact in double. */
 ALWAYS_INLINE vec v_fused(vec a, vec b, vec c) { EACH_LANE(vec, (float)((double)a.lane[i] * b.lane[i] + c.lane[i])); }
 

@@ -17,7 +17,7 @@ ALWAYS_INLINE block_summary summarise_floats(block from) {
     for (int i = BLOCK_VECTORS - 2; i >= 0; i -= 2) {
         vec odd = load(unmasked, i + 1), even = load(unmasked, i);
         odd_peak = raise_peak(from, i + 1, odd_peak, odd), even_peak = raise_peak(from, i, even_peak, even);
-        sum = v_add(sum, v_add(even, odd));
+        sum = v_carry_nan(sum, even, odd);
     }
     return (block_summary){v_max(even_peak, odd_peak), sum};
 }
@@ -56,7 +56,7 @@ ALWAYS_INLINE float index_row(format f, const row *source, float *peaks, bool *s
         top = v_max(top, summary.peak);
         sum = v_add(sum, summary.sum);
     }
-    *suspect = v_count(v_at_least(v_splat(FLT_MAX), sum)) != LANES;
+    *suspect = v_count(v_at_least(v_splat(FLT_MAX), v_add(sum, top))) != LANES;
     return highest_lane(top);
 }
 
