@@ -58,6 +58,7 @@ void tail_free(candidates *c, step *s) {
         int32_t before = head.count;
         nats = max_double(nats, before < 1000 ? 2 : 1);
         head = candidates_widen_head(c, head, head.values[before - 1] - nats * c->softmax.temperature);
+        if (head.count < before) return; /* the row has changed under the call, and the head might never settle */
         nats = head.count > before + before / 2 ? 0 : 2 * nats;
     }
 }
