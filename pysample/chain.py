@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from threading import RLock
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from pysample.inputs.logits import Row, read_row
 from pysample.inputs.masks import Mask, read_mask
 from pysample.results import Distribution, Logprobs
 from pysample.sequence import Stage
-from pysample.settings import ChainChanges, Settings
+from pysample.settings import BACKENDS, Backend, ChainChanges, Settings
 
 _LLAMA_CPP_RANDOM_SEED = 2**32 - 1
 _LOWEST_FLOAT32 = float(np.finfo(np.float32).min)
@@ -36,7 +36,7 @@ def _choose_seed(seed: int | None) -> tuple[int, bool]:
 
 
 def _engine_type(backend: str) -> type[Engine]:
-    if values.choice("backend", backend, ("c", "numpy")) == "c":
+    if values.choice("backend", backend, BACKENDS) == "c":
         return NativeEngine
     from pysample.engines.reference.engine import ReferenceEngine
 
@@ -57,7 +57,7 @@ class SamplerChain(Importers):
         *,
         seed: int | None = None,
         vocab_size: int | None = None,
-        backend: Literal["c", "numpy"] = "c",
+        backend: Backend = "c",
         **settings: Unpack[Settings],
     ) -> None:
         config = Config({"sampler_sequence": sampler_sequence, "vocab_size": vocab_size, **settings})

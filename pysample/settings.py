@@ -7,6 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
 from pysample.inputs import values
 from pysample.sequence import Stage
 
+Backend = Literal["c", "numpy"]
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+
 
 class Setting(NamedTuple):
     stage: str | None
@@ -134,7 +137,7 @@ class ChainOptions(ChainChanges, total=False):
     """Every keyword that makes a chain."""
 
     seed: int | None
-    backend: Literal["c", "numpy"]
+    backend: Backend
 
 
 SETTINGS: dict[str, Setting] = {name: get_args(hint)[1] for name, hint in Settings.__annotations__.items()}

@@ -3,14 +3,9 @@
 from collections.abc import Iterable
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that is closest to `name`, if any is close."""
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error message, or nothing if no known name is close."""
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(name.lower(), list(known), n=1)), None)
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error message, or nothing."""
-    match = nearest(name, known)
-    return f" Did you mean {match!r}?" if match else ""
+    matches = get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {matches[0]!r}?" if matches else ""

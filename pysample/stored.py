@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pysample.config import Config
 from pysample.engines.base import State
 from pysample.inputs import values
+from pysample.settings import BACKENDS
 
 FORMAT = 1
 _GENERATOR_WORDS = 624
@@ -72,7 +73,7 @@ def from_plain(plain: Any) -> Stored:
         generated = _whole_numbers(plain, "generated", 1, len(history))
         learned = _learned(plain, config.picker, len(history))
         state = State(_generator(plain, "draw_words"), _generator(plain, "coin_words"), history, generated, learned)
-        backend = values.choice("backend", plain["backend"], ("c", "numpy"))
+        backend = values.choice("backend", plain["backend"], BACKENDS)
         return Stored(backend, config, values.whole("seed", plain["seed"]), plain["seed_was_given"], state)
     except KeyError as error:
         raise ValueError(f"The stored chain is damaged: {error} is missing.") from None

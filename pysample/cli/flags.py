@@ -12,7 +12,7 @@ from pysample import SamplerChain
 from pysample.cli.logits import parse_number, parse_numbers
 from pysample.cli.models import load_generation_config
 from pysample.importers.llama_cpp_flags import FLAGS
-from pysample.settings import SETTINGS
+from pysample.settings import BACKENDS, SETTINGS
 from pysample.spelling import did_you_mean
 
 
@@ -25,7 +25,7 @@ def add_chain_flags(parser: argparse.ArgumentParser) -> None:
     add(chain, "sampler_sequence", metavar="ORDER", help="the stages in order: 'top_k;top_p;temp', or letters: kpt")
     add(chain, "seed", type=_integer, metavar="N", help="the seed of the draws (default: random)")
     add(chain, "vocab_size", type=_integer, metavar="N", help="mask the ids from this one on")
-    add(chain, "backend", choices=("c", "numpy"), help="the C core, or the NumPy reference (default: c)")
+    add(chain, "backend", choices=BACKENDS, help="the C core, or the NumPy reference (default: c)")
     for name, setting in SETTINGS.items():
         shown = "" if setting.default is None or setting.kind in (tuple, dict) else f" (default: {setting.default})"
         described = {"help": setting.help.rstrip(".").replace("%", "%%") + shown}

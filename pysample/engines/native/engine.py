@@ -113,14 +113,15 @@ class NativeEngine(Engine):
             raise failure[1]
         return draws
 
-    def _inspect(self, function: Any, scratch: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
+    def _inspect(self, function: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
+        scratch = this_thread.scratch
         packed = _NULL if mask is None else ffi.new("ps_mask *", mask_fields(mask))
         if function(self.pointer, scratch, ffi.new("ps_row *", (*row, packed)), *arguments):
             raise last_error(scratch, row[1])
 
     def survivors(self, row: Row, mask: Mask | None, ranked: bool) -> tuple[Ids, Floats]:
         left = ffi.new("ps_survivors *")
-        self._inspect(lib.ps_survive, this_thread.scratch, row, mask, ranked, left)
+        self._inspect(lib.ps_survive, row, mask, ranked, left)
         with reserved_scratch():
             ids, logits = view(left.ids, left.count, np.int32), view(left.logits, left.count, np.float64)
             return ids.astype(np.int64), logits.copy()
@@ -129,7 +130,7 @@ class NativeEngine(Engine):
         count = len(self.config.stages) + 1
         leaders = Leaders(count, top)
         reports = ffi.new("ps_report[]", [{"leaders": leaders.room(i)} for i in range(count)])
-        self._inspect(lib.ps_explain, this_thread.scratch, row, mask, reports)
+        self._inspect(lib.ps_explain, row, mask, reports)
         return [
             Report(r.tokens_left, r.entropy, r.mass_kept, *leaders.read(i, r.leaders)) for i, r in enumerate(reports)
         ]
