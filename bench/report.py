@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import pysample
-from pysample.tables import Table, printable
+from pysample.reports.tables import Table, printable
 
 
 class Section(TypedDict):

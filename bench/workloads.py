@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from pysample.sequence import parse_sequence
 from pysample.settings import SETTINGS
+from pysample.settings.stages import parse_sequence
 
 Chain: TypeAlias = dict[str, Any]
 

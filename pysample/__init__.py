@@ -2,12 +2,12 @@
 
 from pysample.batch import sample_batch, sample_batch_logprobs
 from pysample.beam import beam_search
-from pysample.breakers import sequence_breakers
 from pysample.chain import SamplerChain
 from pysample.core import isa
-from pysample.explanation import Explanation, StageReport
+from pysample.reports.explanation import Explanation, StageReport
+from pysample.reports.sweeps import Sweep, sweep
 from pysample.results import Distribution, Logprobs, draw
-from pysample.sweeps import Sweep, sweep
+from pysample.text.breakers import sequence_breakers
 
 __all__ = [
     "Distribution",

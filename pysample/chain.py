@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample import stored
-from pysample.config import Config
 from pysample.engines.base import Engine, Request
 from pysample.engines.native.engine import NativeEngine
 from pysample.engines.user_stages import called_from_stage, stage_name
-from pysample.explanation import Explanation, StageReport
 from pysample.importers import Importers
 from pysample.inputs import values
 from pysample.inputs.logits import Row, read_row
 from pysample.inputs.masks import Mask, read_mask
+from pysample.reports.explanation import Explanation, StageReport
 from pysample.results import Distribution, Logprobs
-from pysample.sequence import Stage
 from pysample.settings import BACKENDS, Backend, ChainChanges, Settings
+from pysample.settings.config import Config
+from pysample.settings.stages import Stage
 
 _LLAMA_CPP_RANDOM_SEED = 2**32 - 1
 _LOWEST_FLOAT32 = float(np.finfo(np.float32).min)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.explanation import StageReport, TokenText, token_label
 from pysample.extras import require
-from pysample.sweeps import Sweep
+from pysample.reports.explanation import StageReport, TokenText, token_label
+from pysample.reports.sweeps import Sweep
 
 if TYPE_CHECKING:
     from pysample.chain import SamplerChain

@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from pysample.config import Config
 from pysample.engines.base import State
 from pysample.inputs import values
 from pysample.settings import BACKENDS
+from pysample.settings.config import Config
 
 FORMAT = 1
 _GENERATOR_WORDS = 624

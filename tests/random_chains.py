@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pysample.sequence import DEFAULT_SEQUENCE
+from pysample.settings.stages import DEFAULT_SEQUENCE
 
 # Around a vector, a short list, a block, the sparse limit, and 64 blocks; then some that stay in the caller's row.
 EDGES = [n + d for n in (2, 16, 32, 128, 256, 512, 8192, 16384) for d in (-1, 0, 1)]

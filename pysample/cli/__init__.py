@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pysample.cli.arguments import parse_arguments
 from pysample.cli.flags import in_flag_terms
-from pysample.tables import printable
+from pysample.reports.tables import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:

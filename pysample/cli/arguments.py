@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from pysample.cli import commands, flags
 from pysample.cli.generate import generate
-from pysample.spelling import did_you_mean
+from pysample.inputs.spelling import did_you_mean
 
 _LOGITS_HELP = "numbers, a .npy or JSON file, or - for JSON on standard input (default: a built-in example)"
 

@@ -11,9 +11,9 @@ from pysample import plots
 from pysample.cli import flags
 from pysample.cli.logits import parse_numbers, read_row
 from pysample.cli.models import load_tokenizer
-from pysample.explanation import Explanation, TokenText, token_dict
+from pysample.reports.explanation import Explanation, TokenText, token_dict
+from pysample.reports.sweeps import Sweep
 from pysample.settings import SETTINGS
-from pysample.sweeps import Sweep
 
 
 def sample(args: Namespace) -> None:

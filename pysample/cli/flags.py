@@ -12,8 +12,8 @@ from pysample import SamplerChain
 from pysample.cli.logits import parse_number, parse_numbers
 from pysample.cli.models import load_generation_config
 from pysample.importers.llama_cpp_flags import FLAGS
+from pysample.inputs.spelling import did_you_mean
 from pysample.settings import BACKENDS, SETTINGS
-from pysample.spelling import did_you_mean
 
 
 def add_chain_flags(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from pysample.cli.flags import build_chain
 from pysample.cli.models import load_causal_model, load_tokenizer
 from pysample.extras import require
-from pysample.tables import percent, printable
+from pysample.reports.tables import percent, printable
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 

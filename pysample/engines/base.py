@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.config import Config
 from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask
 from pysample.results import Logprobs
+from pysample.settings.config import Config
 
 Ids = NDArray[np.int64]
 Floats = NDArray[np.float64]

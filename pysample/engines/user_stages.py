@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample.inputs.arrays import as_array, widened
-from pysample.sequence import Stage, UserStage
+from pysample.settings.stages import Stage, UserStage
 
 
 def stage_name(stage: Stage) -> str:

@@ -9,7 +9,7 @@ from pysample.extras import require
 from pysample.importers import llama_cpp
 from pysample.importers.keys import Keys
 from pysample.importers.values import Options
-from pysample.sequence import parse_sequence
+from pysample.settings.stages import parse_sequence
 
 _PREFIX = "general.sampling."
 _SAME_NAMES = "top_k top_p min_p xtc_probability xtc_threshold mirostat mirostat_tau mirostat_eta"

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pysample.breakers import DEFAULT_BREAKERS, sequence_breakers
 from pysample.importers import llama_cpp_flags, values
 from pysample.importers.keys import CHAT_GRAMMARS, THINKING, Keys, Unsupported
 from pysample.importers.overrides import combine, given, stage_of
 from pysample.importers.values import Options
-from pysample.sequence import DEFAULT_SEQUENCE, Stage, parse_sequence
-from pysample.vocabulary import vocabulary_of
+from pysample.settings.stages import DEFAULT_SEQUENCE, Stage, parse_sequence
+from pysample.text.breakers import DEFAULT_BREAKERS, sequence_breakers
+from pysample.text.vocabulary import vocabulary_of
 
 # Every other default of llama.cpp's is pysample's too, and so is its order.
 _DEFAULTS = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}

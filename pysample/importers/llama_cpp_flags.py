@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from pysample.importers.keys import GRAMMAR, THINKING, Keys, Unsupported
 from pysample.importers.values import Options, number, real
-from pysample.sequence import parse_sequence
+from pysample.settings.stages import parse_sequence
 
 # Each flag that takes a value, under pysample's name for what it sets.
 FLAGS: dict[str, tuple[str, ...]] = {

@@ -7,7 +7,7 @@ from pysample.importers import values
 from pysample.importers.keys import BEAMS, CHAT_GRAMMARS, GRAMMAR, NO_SAMPLER, THINKING, Keys, Unsupported
 from pysample.importers.overrides import combine, given
 from pysample.importers.values import Options
-from pysample.vocabulary import vocabulary_of
+from pysample.text.vocabulary import vocabulary_of
 
 # vLLM's order. The stages it lacks have a place too, for keywords that switch them on.
 _ORDER = "penalties dry bans temperature top_n_sigma min_p top_k tail_free typical top_p epsilon eta xtc"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pysample.importers.values import Options
-from pysample.sequence import DEFAULT_SEQUENCE, Stage, parse_sequence
 from pysample.settings import SETTINGS, ChainOptions
+from pysample.settings.stages import DEFAULT_SEQUENCE, Stage, parse_sequence
 
 
 def given(overrides: Mapping[str, Any]) -> Options:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pysample.settings import SETTINGS
-from pysample.vocabulary import Vocabulary, vocabulary_of
+from pysample.text.vocabulary import Vocabulary, vocabulary_of
 
 Options = dict[str, Any]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample.inputs.arrays import integer_vector
-from pysample.spelling import did_you_mean
+from pysample.inputs.spelling import did_you_mean
 
 MAX_ID = 2**31 - 1
 Choice = TypeVar("Choice", bound=str)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pysample import SamplerChain, sweep
-from pysample.tables import Table, percent
+from pysample.reports.tables import Table, percent
 
 TENTHS = np.log([0.1, 0.2, 0.3, 0.4])
 

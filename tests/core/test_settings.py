@@ -8,8 +8,8 @@ import pytest
 import pysample
 from pysample import SamplerChain
 from pysample.core import available_isas
-from pysample.sequence import parse_sequence
 from pysample.settings import SETTINGS
+from pysample.settings.stages import parse_sequence
 
 SIX = ("top_k", "tail_free", "typical", "top_p", "min_p", "temperature")
 

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.config import Config
 from pysample.core import ffi, lib
 from pysample.engines.base import Decision, Engine, Floats, Ids, Report, Request, State, seed_words
 from pysample.engines.native.draws import Draws
@@ -14,6 +13,7 @@ from pysample.engines.native.scratch import last_error, out_of_memory, owned, re
 from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask
+from pysample.settings.config import Config
 
 _NULL, _ps_sample = ffi.NULL, lib.ps_sample
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pysample.config import Config
 from pysample.core import ffi, lib
 from pysample.engines.base import State
 from pysample.inputs.masks import Mask
 from pysample.settings import SETTINGS
+from pysample.settings.config import Config
 
 _BYTES, _IDS, _from_buffer = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.from_buffer
 _REALS = [name for name, setting in SETTINGS.items() if setting.kind is float]

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample import errors
-from pysample.config import Config
 from pysample.engines.base import Decision, Engine, Floats, Ids, Report, Request, State
 from pysample.engines.reference import edits, pickers, shaping
 from pysample.engines.reference.candidates import LARGEST, Candidates, open_row
@@ -17,7 +16,8 @@ from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask
 from pysample.results import Logprobs, draw
-from pysample.sequence import Stage
+from pysample.settings.config import Config
+from pysample.settings.stages import Stage
 
 _SAMPLERS: dict[str, Callable[[Candidates, Step], Candidates]] = {
     sampler.__name__: sampler

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pysample.vocabulary import vocabulary_of
+from pysample.text.vocabulary import vocabulary_of
 
 DEFAULT_BREAKERS = ("\n", ":", '"', "*")
 

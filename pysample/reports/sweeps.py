@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pysample.explanation import StageReport, TokenText, report_table
-from pysample.tables import Table
+from pysample.reports.explanation import StageReport, TokenText, report_table
+from pysample.reports.tables import Table
 
 if TYPE_CHECKING:
     from pysample.chain import SamplerChain

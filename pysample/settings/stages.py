@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pysample.spelling import did_you_mean
+from pysample.inputs.spelling import did_you_mean
 
 UserStage: TypeAlias = Callable[[NDArray[np.int64], NDArray[np.float64]], ArrayLike]
 Stage: TypeAlias = str | UserStage

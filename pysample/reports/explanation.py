@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.tables import Table, percent
+from pysample.reports.tables import Table, percent
 
 TokenText = Callable[[int], str]
 """Gives the text of a token id, as `tokenizer.decode` or `pieces.__getitem__` does."""

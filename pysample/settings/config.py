@@ -6,9 +6,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from pysample.inputs import values
-from pysample.sequence import DEFAULT_SEQUENCE, Stage, parse_sequence
+from pysample.inputs.spelling import did_you_mean
 from pysample.settings import NAMES_ELSEWHERE, SETTINGS, ChainOptions
-from pysample.spelling import did_you_mean
+from pysample.settings.stages import DEFAULT_SEQUENCE, Stage, parse_sequence
 
 PICKERS = ("mirostat", "adaptive_p")
 _DEFAULTS = {name: setting.default for name, setting in SETTINGS.items()}
