@@ -1,10 +1,9 @@
 """Time pysample against its NumPy backend, and against llama.cpp and transformers if they are installed.
 
 suites:
-  models   each sampler and chain on each model's logits, with warm caches
-  swept    the same on a quarter of the rows, with the caches swept between calls as a model would
-  sizes    the same from 1k to 256k logits
-  calls    every public call, on each input type and in unusual orders
+  loop     each chain against llama.cpp, with a real model decoding a token before each call; needs --gguf
+  warm     the same with warm caches, and against the others too
+  calls    every public call, on each input type
   goals    the ratios that the project holds itself to; --goals picks among them
 
 "one read" is the limit: a call from Python to a C loop, compiled for this CPU, that ORs the row with vector loads.
@@ -20,13 +19,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench import logits, report, suites
+from bench import logits, model, report, suites
 from bench.contenders import Setup
 from bench.goals import GOALS, goals
 from bench.llama import TAIL_FREE_HELP, load_tail_free
 from bench.workloads import EVERY_CHAIN
 
-_SUITES = ("models", "swept", "sizes", "calls", "goals")
+_SUITES = ("loop", "warm", "calls", "goals")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all)")
+    add("--gguf", type=Path, metavar="FILE", help=model.GGUF_HELP)
     add("--goals", nargs="+", choices=GOALS, metavar="GOAL", help=f"only these goals: {', '.join(GOALS)}")
     add("--chains", nargs="+", choices=EVERY_CHAIN, metavar="CHAIN", help="only these chains, named as in the tables")
     add("--logits", type=Path, metavar="DIR", help="a folder of .npy files (default: record four models, once)")
@@ -51,21 +51,25 @@ def _run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"There is no suite {min(unknown)!r}. The suites are {', '.join(_SUITES)}.")
     if arguments.rounds < 1:
         raise ValueError(f"--rounds must be at least 1, not {arguments.rounds}.")
+    names = list(dict.fromkeys(arguments.suites + (["goals"] if arguments.goals else []) or _SUITES))
+    if "loop" in names and not arguments.gguf:
+        raise ValueError("The suite 'loop' runs a model. Pass --gguf FILE, or name the other suites.")
+    model_step = model.decode_step(arguments.gguf) if "loop" in names else None
     tail_free = load_tail_free(arguments.tail_free) if arguments.tail_free else None
     models = logits.from_folder(arguments.logits) if arguments.logits else logits.recorded()
-    setup = Setup(models, arguments.rounds, arguments.chains, tail_free)
+    setup = Setup(models, arguments.rounds, arguments.chains, tail_free, model_step)
     runners: dict[str, Callable[[Setup], Iterator[report.Section]]] = {
-        "models": suites.models,
-        "swept": partial(suites.models, swept=True),
-        "sizes": suites.sizes,
+        "loop": suites.loop,
+        "warm": suites.warm,
         "calls": suites.calls,
         "goals": partial(goals, names=arguments.goals or list(GOALS)),
     }
     output = arguments.output or Path(__file__).with_name("results") / time.strftime("%Y-%m-%d-%H%M%S.json")
     output.parent.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {"machine": report.machine() | {"logits": ", ".join(models)}, "suites": {}}
+    inputs = {"logits": ", ".join(models)} | ({"model in the loop": arguments.gguf.name} if model_step else {})
+    results: dict[str, Any] = {"machine": report.machine() | inputs, "suites": {}}
     print(report.render(report.about(results), arguments.markdown))
-    for name in dict.fromkeys(arguments.suites + (["goals"] if arguments.goals else []) or _SUITES):
+    for name in names:
         for section in runners[name](setup):
             if section["rows"]:
                 print(report.render(section, arguments.markdown), flush=True)
@@ -79,14 +83,15 @@ def _show(arguments: argparse.Namespace) -> None:
     print(report.render(report.about(results), arguments.markdown))
     for name in arguments.suites or results["suites"]:
         for section in report.suite(results, name):
-            print(report.render(section, arguments.markdown))
+            if rows := [row for row in section["rows"] if not arguments.chains or row.get("chain") in arguments.chains]:
+                print(report.render(report.Section(title=section["title"], rows=rows), arguments.markdown))
 
 
 def main() -> None:
     arguments = _parser().parse_args()
     try:
         (_show if arguments.show else _run)(arguments)
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         sys.exit(f"bench: {error}")
 
 

@@ -1,13 +1,11 @@
-"""Draw the README's chart of speed-ups over llama.cpp, from results that `python -m bench models` saved."""
+"""Draw the README's chart of speed-ups over llama.cpp, from results that `python -m bench loop` saved."""
 
 import argparse
-import statistics
 import sys
 from pathlib import Path
 from typing import Any
 
 from bench import report
-from bench.suites import SPEEDUPS_BY_MODEL
 from pysample.extras import require
 
 _HEADLINE = (
@@ -29,16 +27,10 @@ _BAR, _INK, _FAINT = "#0072B2", "#24292F", "#6E7781"
 
 
 def draw(results: dict[str, Any]) -> Any:
-    sections = [part for part in report.suite(results, "models") if part["title"].startswith(SPEEDUPS_BY_MODEL)]
-    by_chain = {
-        row["chain"]: [speedup for column, speedup in row.items() if column != "chain"]
-        for section in sections
-        for row in section["rows"]
-        if row["chain"] in _HEADLINE and None not in row.values()
-    }
-    if not by_chain:
-        raise ValueError("These results hold no speed-ups over llama.cpp. Is llama-cpp-python installed?")
-    means = {chain: statistics.geometric_mean(speedups) for chain, speedups in by_chain.items()}
+    rows = report.suite(results, "loop")[0]["rows"]
+    means = {row["chain"]: row["speed-up"] for row in rows if row["chain"] in _HEADLINE and row["speed-up"]}
+    if not means:
+        raise ValueError("These results hold no speed-ups over llama.cpp. Its side needs a C compiler.")
     chains = sorted(means, key=means.__getitem__)
 
     figure = require("matplotlib.figure", "plot").Figure((8, 1.3 + 0.3 * len(chains)), dpi=160, layout="constrained")
@@ -57,10 +49,13 @@ def draw(results: dict[str, Any]) -> Any:
     machine = results["machine"]
     caption = (
         f"Log scale. Geometric mean over {machine['logits']}.\n"
-        f"One thread, warm caches, {machine['cpu']} ({machine['isa']}), llama-cpp-python {machine['llama-cpp-python']}."
+        "A model decodes a token before each call. "
+        f"{machine['cpu']} ({machine['isa']}), llama-cpp-python {machine['llama-cpp-python']}."
     )
     figure.supxlabel(caption, x=0.015, ha="left", color=_FAINT, size=7.5, parse_math=False)
-    figure.suptitle("Speed-up over llama.cpp's samplers", x=0.015, ha="left", color=_INK, size=13, weight="bold")
+    figure.suptitle(
+        "Speed-up over llama.cpp's samplers, in a decode loop", x=0.015, ha="left", color=_INK, size=13, weight="bold"
+    )
     return figure
 
 

@@ -14,7 +14,7 @@ from bench.llama import LlamaSampler
 from bench.logits import Rows
 from bench.timing import Job
 from bench.workloads import Chain, Unsupported, stages_on
-from pysample import SamplerChain, sample_batch, sample_batch_logprobs
+from pysample import SamplerChain
 
 _PROMPT_LENGTH = 4096
 
@@ -27,10 +27,6 @@ CALLS: dict[str, Callable[[SamplerChain, Any], object]] = {
     "filter": lambda chain, row: chain.filter(row),
     "explain": lambda chain, row: chain.explain(row),
 }
-BATCH_CALLS: dict[str, Callable[[list[SamplerChain], Any], object]] = {
-    "sample_batch": lambda chains, rows: sample_batch(chains, rows, threads=1),
-    "sample_batch_logprobs": lambda chains, rows: sample_batch_logprobs(chains, rows, top=5, threads=1),
-}
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,7 @@ class Setup:
     rounds: int
     only_chains: list[str] | None
     tail_free: Any
+    model_step: Callable[[], None] | None
 
     def chosen(self, chains: dict[str, Chain]) -> list[tuple[str, Chain]]:
         return [chain for chain in chains.items() if not self.only_chains or chain[0] in self.only_chains]
@@ -94,8 +91,8 @@ def llama_cpp_job(settings: Chain, rows: Rows, tail_free: Any) -> Job | None:
     return Job(sampler.sample, rows)
 
 
-def transformers_job(settings: Chain, rows: Rows, threads: int = 1) -> Job | None:
-    """Its processors and then argmax or multinomial, as in its generate(). Each of `rows` may be a batch."""
+def transformers_job(settings: Chain, rows: Rows) -> Job | None:
+    """Its processors and then argmax or multinomial, as in its generate()."""
     only_llama_cpp = {"dynatemp_range", "frequency_penalty", "presence_penalty"}
     if not (find_spec("torch") and find_spec("transformers")) or settings.keys() & only_llama_cpp:
         return None
@@ -120,14 +117,14 @@ def transformers_job(settings: Chain, rows: Rows, threads: int = 1) -> Job | Non
         return None
     processors = [kind(settings[name]) for kind, name in (classes[stage] for stage in stages)]
     width = rows.shape[-1]
-    ids = torch.from_numpy(logits.history(_PROMPT_LENGTH, width)).repeat(rows[0].size // width, 1)
+    ids = torch.from_numpy(logits.history(_PROMPT_LENGTH, width))[None]
 
     def sample(scores: Any) -> Any:
         for processor in processors:
             scores = processor(ids, scores)
         return scores.argmax(-1) if picker == "greedy" else torch.multinomial(scores.softmax(-1), 1)
 
-    return Job(sample, rows, lambda row: torch.from_numpy(row).view(-1, width), partial(torch.set_num_threads, threads))
+    return Job(sample, rows, lambda row: torch.from_numpy(row).view(-1, width), partial(torch.set_num_threads, 1))
 
 
 def read_job(rows: Rows) -> Job | None:

@@ -8,16 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bench import logits
-from bench.contenders import (
-    BATCH_CALLS,
-    CALLS,
-    Setup,
-    input_types,
-    llama_cpp_job,
-    new_chain,
-    pysample_job,
-    transformers_job,
-)
+from bench.contenders import Setup, input_types, llama_cpp_job, new_chain, pysample_job
 from bench.logits import Rows
 from bench.report import Section
 from bench.timing import Job, race
@@ -107,32 +98,12 @@ def _batch(setup: Setup) -> Cases:
     for height in (1, 2, 4, 16, 64):
         for name, settings in setup.chosen(_COMMON):
             job = partial(_batch_job, settings, _batches(rows, height))
-            yield f"{name}, batch of {height}", job(BATCH_CALLS["sample_batch"]), job(_loop)
+            yield f"{name}, batch of {height}", job(partial(sample_batch, threads=1)), job(_loop)
 
 
 def _threads(setup: Setup) -> Cases:
     job = partial(_batch_job, _TOP_P, _batches(setup.rows(120_000), 64))
     yield "top-p", job(partial(sample_batch, threads=1)), job(partial(sample_batch, threads=2))
-
-
-def _transformers(setup: Setup) -> Cases:
-    batches = _batches(setup.rows(120_000), 64)
-    yield "top-p", transformers_job(_TOP_P, batches, 2), _batch_job(_TOP_P, batches, partial(sample_batch, threads=2))
-
-
-def _numpy(setup: Setup) -> Cases:
-    rows = setup.rows(120_000)
-    reference, chain = new_chain(_TOP_P, 120_000, "numpy"), new_chain(_TOP_P, 120_000)
-    for name, call in CALLS.items():
-        yield name, Job(partial(call, reference), rows), Job(partial(call, chain), rows)
-    for name, batch_call in BATCH_CALLS.items():
-        slow, quick = (partial(batch_call, [side.copy() for _ in rows]) for side in (reference, chain))
-        yield name, Job(slow, rows[None]), Job(quick, rows[None])
-
-    def accept(side: SamplerChain) -> Job:
-        return Job(lambda pair: side.accept(pair[0], logits=pair[1]), rows, lambda row: (row.argmax(), row))
-
-    yield "accept with logits", accept(reference), accept(chain)
 
 
 def _against_llama_cpp(setup: Setup, chains: dict[str, Chain], shapes: dict[str, Rows]) -> Cases:
@@ -166,13 +137,6 @@ def _tenfold(rows: Rows) -> Rows:
     """Ten near copies of each logit, so that a cut by mass keeps ten times the tokens too."""
     tiled = np.tile(rows, 10)
     return tiled + np.random.default_rng(0).random(tiled.shape, np.float32) / np.float32(100)
-
-
-def _vocabulary(setup: Setup) -> Cases:
-    rows = setup.rows(250_000)[:4]
-    wide = _tenfold(rows)
-    for name, settings in setup.chosen(WORKLOADS):
-        yield name, pysample_job(settings, wide), pysample_job(settings, rows)
 
 
 def _selection(setup: Setup) -> Cases:
@@ -214,13 +178,10 @@ GOALS = {
     "torch": Goal(_torch, "torch tensor", "NumPy array", "at most", 1.5, "50k logits"),
     "batch": Goal(_batch, "batch", "loop", "at most", 1, "50k logits, one thread"),
     "threads": Goal(_threads, "one thread", "two threads", "at least", 1.6, "64 rows of 120k logits"),
-    "transformers": Goal(_transformers, "transformers", "batch", "at least", 50, "64 rows of 120k, two threads"),
-    "numpy": Goal(_numpy, "NumPy backend", "C", "at least", 10, "top-p, 120k logits"),
     "orders": Goal(_orders, "llama.cpp", "pysample", "at least", 3, "unusual orders"),
     "awkward": Goal(_awkward, "llama.cpp", "pysample", "at least", 3, "awkward rows of 120k logits"),
     "short": Goal(_short, "llama.cpp", "pysample", "at least", 1, "short rows"),
     "portable": Goal(_portable, "llama.cpp", "portable path", "at least", 1, "every workload"),
-    "vocabulary": Goal(_vocabulary, "2.5M logits", "250k logits", "at most", 10, "cache effects included"),
     "selection": Goal(_selection, "250k logits", "25k logits", "at most", 20, "awkward rows; quadratic is 100"),
     "history": Goal(_history, "100,000 tokens", "10,000 tokens", "at most", 10, "50k logits"),
 }

@@ -31,7 +31,7 @@ def machine() -> dict[str, str]:
     return facts
 
 
-def _cell(value: str | float | None) -> str:
+def cell(value: str | float | None) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
@@ -40,11 +40,16 @@ def _cell(value: str | float | None) -> str:
 def render(section: Section, markdown: bool) -> str:
     rows = section["rows"]
     sides = "".join("<" if isinstance(value, str) else ">" for value in rows[0].values())
-    table = Table(list(rows[0]), [[_cell(value) for value in row.values()] for row in rows], sides)
+    table = Table(list(rows[0]), [[cell(value) for value in row.values()] for row in rows], sides)
     if markdown:
         heading = Table([section["title"]], [], "<").markdown().splitlines()[0][2:-2]  # escaped like a cell
         return f"### {heading}\n\n{table.markdown()}\n"
     return f"{printable(section['title'])}\n\n{table}\n"
+
+
+def show(title: str, rows: list[dict[str, Any]]) -> None:
+    """Print a table as Markdown, for a benchmark that runs on its own."""
+    print(render(Section(title=title, rows=rows), markdown=True), flush=True)
 
 
 def about(results: dict[str, Any]) -> Section:

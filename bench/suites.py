@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,55 +22,83 @@ from bench.contenders import (
     transformers_job,
 )
 from bench.logits import Rows
-from bench.report import Section
-from bench.timing import SWEEP_MEGABYTES, Job, race
-from bench.workloads import ORDERS, STATEFUL, WHOLE_HISTORY_DRY, WORKLOADS
+from bench.report import Section, cell
+from bench.timing import Job, race
+from bench.workloads import EVERY_CHAIN, STATEFUL, WHOLE_HISTORY_DRY, WORKLOADS
 from pysample import SamplerChain
 
-WARM = "warm caches"
-SPEEDUPS_BY_MODEL = "Speed-up over llama.cpp by model"
-_WIDTHS = (1000, 4000, 16_000, 64_000, 256_000)
-_RIVALS = ("llama.cpp", "transformers", "NumPy backend")
+_OTHER_CHAINS = ("temperature", "top-p", "penalties after top-p", "adaptive-p on the whole row")
+
+# For each model, the microseconds of each contender.
+Times: TypeAlias = dict[str, dict[str, Any]]
 
 
-def _times(setup: Setup, rows: Rows, swept: bool = False) -> list[dict[str, Any]]:
-    table = []
+def _mean(times: Times, contender: str) -> float | None:
+    """A geometric mean, so that the ratio of two means is the mean of the models' ratios."""
+    each = [of_model[contender] for of_model in times.values()]
+    return None if None in each else statistics.geometric_mean(each)
+
+
+def _speedup(times: Times, rival: str) -> float | None:
+    theirs, ours = _mean(times, rival), _mean(times, "pysample")
+    return theirs / ours if theirs and ours else None
+
+
+def _by_model(chain: str, times: Times) -> dict[str, str]:
+    def both(of_model: dict[str, Any]) -> str:
+        return cell(of_model["pysample"]) + (f" ({cell(of_model['llama.cpp'])})" if of_model["llama.cpp"] else "")
+
+    return {"chain": chain} | {model: both(of_model) for model, of_model in times.items()}
+
+
+def _labelled(setup: Setup) -> dict[str, Rows]:
+    """Every other row of each model: a decode step, or a slow rival, takes far longer than the call."""
+    return {f"{model}, {rows.shape[1] // 1000}k": rows[::2] for model, rows in setup.models.items()}
+
+
+def loop(setup: Setup) -> Iterator[Section]:
+    summary, by_model = [], []
     for name, settings in setup.chosen(WORKLOADS):
-        jobs = {
-            "one read": read_job(rows),
-            "pysample": pysample_job(settings, rows),
-            "llama.cpp": llama_cpp_job(settings, rows, setup.tail_free),
-            "transformers": transformers_job(settings, rows),
-            "NumPy backend": pysample_job(settings, rows, "numpy"),
-        }
-        table.append({"chain": name, **race(jobs, setup.rounds, swept)})
-    return table
+        cold: Times = {}
+        warm: Times = {}
+        for model, rows in _labelled(setup).items():
+            jobs = {
+                "pysample": pysample_job(settings, rows),
+                "llama.cpp": llama_cpp_job(settings, rows, setup.tail_free),
+            }
+            warm[model] = race(jobs, setup.rounds)
+            cold[model] = race(jobs | {"numpy.argmax": Job(np.ndarray.argmax, rows)}, setup.rounds, setup.model_step)
+        by_model.append(_by_model(name, cold))
+        summary.append(
+            {"chain": name}
+            | {f"{contender}, µs": _mean(cold, contender) for contender in ("pysample", "llama.cpp", "numpy.argmax")}
+            | {"speed-up": _speedup(cold, "llama.cpp"), "with warm caches": _speedup(warm, "llama.cpp")}
+        )
+    yield Section(title="In a decode loop: geometric means over the models", rows=summary)
+    yield Section(title="In a decode loop: µs a token, with llama.cpp's in brackets", rows=by_model)
 
 
-def _speedup(rival: str, *rows: dict[str, Any]) -> float | None:
-    return statistics.geometric_mean(row[rival] / row["pysample"] for row in rows) if rows[0][rival] else None
-
-
-def models(setup: Setup, swept: bool = False) -> Iterator[Section]:
-    caches, tables = f"{SWEEP_MEGABYTES} MB read between calls" if swept else WARM, []
-    for model, rows in setup.models.items():
-        tables.append(_times(setup, rows[::4] if swept else rows, swept))  # sweeping takes longer than most calls
-        yield Section(title=f"{model}, {rows.shape[1]:,} logits, {caches}: µs a token", rows=tables[-1])
-    by_model, overall = [], []
-    for times in zip(*tables, strict=True):
-        chain = {"chain": times[0]["chain"]}
-        speedups = {model: _speedup("llama.cpp", row) for model, row in zip(setup.models, times, strict=True)}
-        by_model.append(chain | speedups)
-        overall.append(chain | {f"over {rival}": _speedup(rival, *times) for rival in _RIVALS})
-    yield Section(title=f"{SPEEDUPS_BY_MODEL}, {caches}", rows=by_model)
-    yield Section(title=f"Speed-up, {caches}: geometric mean of {', '.join(setup.models)}", rows=overall)
-
-
-def sizes(setup: Setup) -> Iterator[Section]:
-    model, rows = list(setup.models.items())[-1]
-    for width in _WIDTHS:
-        title = f"{model} resized to {width:,} logits, {WARM}: µs a token"
-        yield Section(title=title, rows=_times(setup, logits.resized(rows[::2], width)))
+def warm(setup: Setup) -> Iterator[Section]:
+    summary, by_model = [], []
+    for name, settings in setup.chosen(WORKLOADS):
+        times: Times = {}
+        for model, rows in _labelled(setup).items():
+            jobs = {
+                "pysample": pysample_job(settings, rows),
+                "one read": read_job(rows),
+                "llama.cpp": llama_cpp_job(settings, rows, setup.tail_free),
+                "transformers": transformers_job(settings, rows),
+                "NumPy backend": pysample_job(settings, rows, "numpy"),
+            }
+            times[model] = race(jobs, setup.rounds)
+        by_model.append(_by_model(name, times))
+        summary.append(
+            {"chain": name}
+            | {f"{contender}, µs": _mean(times, contender) for contender in ("pysample", "one read")}
+            | {f"over {rival}": _speedup(times, rival) for rival in ("llama.cpp", "transformers", "NumPy backend")}
+        )
+    yield Section(title="With warm caches: geometric means over the models", rows=summary)
+    yield Section(title="With warm caches: µs a token, with llama.cpp's in brackets", rows=by_model)
 
 
 def _each_call(setup: Setup, chain: SamplerChain, rows: Rows, convert: Any = None) -> dict[str, float | None]:
@@ -100,7 +128,7 @@ def _import_milliseconds(module: str, rounds: int, first: str = "sys") -> float:
 
 def calls(setup: Setup) -> Iterator[Section]:
     rows = setup.rows(120_000)[::2]
-    for name, settings in setup.chosen({name: WORKLOADS[name] for name in ("default", "top-p")}):
+    for name, settings in setup.chosen({"default": WORKLOADS["default"]}):
         table = [
             {"input": kind, **_each_call(setup, new_chain(settings, 120_000), rows, convert)}
             for kind, convert in input_types().items()
@@ -108,7 +136,7 @@ def calls(setup: Setup) -> Iterator[Section]:
         yield Section(title=f"Calls by input type, {name}, 120k logits: µs", rows=table)
     table = [
         {"chain": name, **_each_call(setup, new_chain(settings, 120_000), rows)}
-        for name, settings in setup.chosen(WORKLOADS | ORDERS)
+        for name, settings in setup.chosen({name: EVERY_CHAIN[name] for name in _OTHER_CHAINS})
     ]
     yield Section(title="Calls by chain, 120k logits: µs", rows=table)
     table = [

@@ -7,33 +7,47 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tiny_gguf import write_tiny_gguf
 
 ROOT = Path(__file__).parent.parent
 
 
-def bench(*arguments):
-    command = [sys.executable, "-X", "utf8", "-m", "bench", *arguments]
+def bench(*arguments, module="bench"):
+    command = [sys.executable, "-X", "utf8", "-m", module, *arguments]
     finished = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert finished.returncode == 0, finished.stderr
     return finished.stdout
 
 
-def test_prints_and_saves_every_suite(tmp_path):
+@pytest.fixture
+def quick(tmp_path):
+    """Arguments for a short run, which is saved in results.json."""
     np.save(tmp_path / "my|model.npy", np.random.default_rng(0).exponential(1.5, (2, 2000)))
-    saved = tmp_path / "results.json"
-    few = ["--chains", "default", "--goals", "bitmask", "steady", "short", "--rounds", "1"]
-    suites = ["models", "swept", "sizes", "calls", "goals"]
-    printed = bench(*suites, *few, "--logits", tmp_path, "--output", saved, "--markdown")
+    return ["--chains", "default", "--rounds", "1", "--logits", tmp_path, "--output", tmp_path / "results.json"]
 
-    results = json.loads(saved.read_bytes())["suites"]
-    assert list(results) == suites
-    (times,) = results["models"][0]["rows"]
-    assert times["chain"] == "default"
-    assert results["models"][-1]["rows"][0]["over NumPy backend"] == pytest.approx(
-        times["NumPy backend"] / times["pysample"]
-    )
-    assert r"### my\|model, 2,000 logits" in printed
+
+@pytest.fixture
+def gguf(tmp_path):
+    pytest.importorskip("gguf")
+    pytest.importorskip("llama_cpp")
+    return write_tiny_gguf(tmp_path / "tiny.gguf")
+
+
+def test_prints_and_saves_the_suites_that_need_no_model(tmp_path, quick):
+    suites, saved = ["warm", "calls", "goals"], tmp_path / "results.json"
+    printed = bench(*suites, *quick, "--goals", "bitmask", "steady", "short", "--markdown")
+    assert list(json.loads(saved.read_bytes())["suites"]) == suites
+    assert r"| chain | my\|model, 2k |" in printed
     assert bench("--show", saved, "--markdown") == printed
+
+
+def test_the_loops_speed_up_comes_from_the_times_beside_it(tmp_path, quick, gguf):
+    pytest.importorskip("matplotlib")
+    bench("loop", *quick, "--gguf", gguf)
+    (row,) = json.loads((tmp_path / "results.json").read_bytes())["suites"]["loop"][0]["rows"]
+    assert row["speed-up"] == pytest.approx(row["llama.cpp, µs"] / row["pysample, µs"])
+    bench(tmp_path / "results.json", "--output", tmp_path / "chart.png", module="bench.chart")
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_every_workload_is_a_valid_chain():
