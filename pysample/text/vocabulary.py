@@ -1,115 +1,169 @@
 """One face for the tokenizers that users have: transformers', `tokenizers.Tokenizer` and `llama_cpp.Llama`."""
 
-import copy
-import ctypes
-from typing import Any, Protocol
+import os
+from collections import deque
+from collections.abc import Callable, Hashable
+from threading import RLock
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from pysample.extras import require
+from pysample.text.sources import Source, Tokens
+from pysample.text.spelling import exact_tokens, fewest_tokens
 
-# llama.cpp ends a generation at a token with any of these names, whatever the model calls its end token.
-_END_NAMES = (
-    "<|eot_id|> <|eom_id|> <|eot|> <|im_end|> <|ifm|im_end|> <|end|> <|return|> <|call|> <|calls|> <|flush|> "
-    "<|endoftext|> <|end_of_text|> <end_of_turn> <end_of_utterance> </s> <eos> <turn|> <|tool_response> <EOT> _<EOT> "
-    "[EOT] [EOS] [e~[ <\uff5cend\u2581of\u2581sentence\uff5c> <|fim_pad|> <|repo_name|> <|file_sep|>"
-)
+Derived = TypeVar("Derived")
+
+# Held only while something is worked out for the first time, so that threads that start together do it once.
+_first_time = RLock()
+_of_tokenizer: "WeakKeyDictionary[Any, Vocabulary]" = WeakKeyDictionary()
+_of_digest: "WeakValueDictionary[bytes, Vocabulary]" = WeakValueDictionary()
+# A worker may unpickle a chain, use it and drop it, over and over.
+_lately_unpickled: "deque[Vocabulary]" = deque(maxlen=4)
 
 
-class Vocabulary(Protocol):
+def _renew_lock() -> None:
+    global _first_time
+    _first_time = RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Vocabulary:
+    """A tokenizer as it was when first seen. Each part is worked out when first needed, and must not be written to."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, key: Hashable, make: Callable[[], Derived]) -> Derived:
+        """What `make()` gave the first time that `key` was asked for. It lives as long as this, and is not pickled."""
+        if key not in self._derived:
+            with _first_time:
+                if key not in self._derived:
+                    self._derived[key] = make()
+        value: Derived = self._derived[key]
+        return value
+
+    # ---- From tokens to text ----
+
+    def _tokens(self) -> Tokens:
+        return self.derived("tokens", self._source.tokens)
+
+    @property
+    def token_bytes(self) -> list[bytes]:
+        """By id, the bytes that each token adds in the middle of a text. A special token's are its name."""
+        return self._tokens().token_bytes
+
+    @property
+    def special_ids(self) -> frozenset[int]:
+        """The control tokens, which are not text."""
+        return self._tokens().special_ids
+
+    def text_bytes(self, token: int) -> bytes:
+        """What a token adds to a reply's text: nothing if it is special, or in the padding of an output layer."""
+        token_bytes, special_ids = self._tokens()
+        return token_bytes[token] if token < len(token_bytes) and token not in special_ids else b""
+
     def pieces(self) -> list[str]:
         """Each token's text when decoded alone, by id. Part of a character shows as U+FFFD."""
+        return self.derived("pieces", self._source.pieces)
+
+    # ---- From text to tokens ----
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
         """The tokens of `text`, with no start or end token. `special` reads "<|im_end|>" and the like as one token."""
+        text.encode()  # Half a surrogate pair, which JSON can hold, is a ValueError here and a puzzle further on.
+        return self._source.encode(text, special)
+
+    def encode_bytes(self, data: bytes) -> list[int]:
+        """Tokens that continue a text with exactly `data`, none of them special. ValueError if there are none."""
+        return exact_tokens(data, self.encode, self.text_bytes, self._fewest_tokens)
+
+    def _fewest_tokens(self, data: bytes) -> list[int]:
+        def table() -> tuple[dict[bytes, int], int]:
+            # Of two tokens with the same bytes the later wins, since those of byte fallback come first.
+            token_bytes, special_ids = self._tokens()
+            ids = {piece: token for token, piece in enumerate(token_bytes) if token not in special_ids}
+            return ids, max(map(len, ids), default=0)
+
+        return fewest_tokens(data, *self.derived("ids by bytes", table))
+
+    # ---- End tokens ----
 
     def eos(self) -> list[int]:
         """The model's own end token, if the tokenizer knows it."""
+        return self._source.eos()
 
     def end_of_generation(self) -> list[int]:
-        """Every token at which llama.cpp would stop."""
+        """Every token at which llama.cpp would stop, ascending."""
+        return list(self.derived("ends", self._source.end_of_generation))
+
+    # ---- As a value ----
+
+    def __repr__(self) -> str:
+        return "<vocabulary>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, self.derived("pickled", self._pickled)
+
+    def _pickled(self) -> tuple[bytes, bytes]:
+        import hashlib
+        import pickle
+        import zlib
+
+        packed = zlib.compress(pickle.dumps(self._source), 1)
+        digest = hashlib.sha256(packed).digest()
+        _of_digest[digest] = self
+        return digest, packed
 
 
-def vocabulary_of(tokenizer: object) -> Vocabulary:
+def _unpickled(digest: bytes, packed: bytes) -> Vocabulary:
+    """Pickles name this function."""
+    import pickle
+    import zlib
+
+    with _first_time:
+        if (vocabulary := _of_digest.get(digest)) is None:
+            vocabulary = Vocabulary(pickle.loads(zlib.decompress(packed)))
+            vocabulary.derived("pickled", lambda: (digest, packed))
+            _of_digest[digest] = vocabulary
+            _lately_unpickled.append(vocabulary)
+    return vocabulary
+
+
+def _source_of(tokenizer: object) -> Source:
+    from pysample.text.sources.hugging_face import FastSource, SlowSource
+    from pysample.text.sources.llama import LlamaSource
+
     # Told apart by their methods, so that none of the three packages is imported.
-    if hasattr(tokenizer, "n_vocab"):
-        return _LlamaVocabulary(tokenizer)
+    if hasattr(tokenizer, "n_vocab") and hasattr(tokenizer, "model_path"):
+        return LlamaSource(tokenizer)
+    if hasattr(tokenizer, "backend_tokenizer") or hasattr(tokenizer, "get_added_tokens_decoder"):
+        return FastSource(tokenizer)
     if hasattr(tokenizer, "convert_ids_to_tokens"):
-        return _TransformersVocabulary(tokenizer)
-    if hasattr(tokenizer, "decode_batch") and hasattr(tokenizer, "id_to_token"):
-        return _TokenizersVocabulary(tokenizer)
+        return SlowSource(tokenizer)
     raise TypeError(
         "tokenizer must be a transformers tokenizer, a tokenizers.Tokenizer or a llama_cpp.Llama, "
         f"not {type(tokenizer).__name__}"
     )
 
 
-class _TokenizersVocabulary:
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-
-    def pieces(self) -> list[str]:
-        # Ids can have gaps, so the size of the vocabulary is not the last id.
-        ids = range(max(self._tokenizer.get_vocab().values()) + 1)
-        return list(self._tokenizer.decode_batch([(token,) for token in ids], skip_special_tokens=False))
-
-    def encode(self, text: str, *, special: bool = False) -> list[int]:
-        tokenizer = self._tokenizer
-        added = tokenizer.get_added_tokens_decoder().values()
-        if not special and any(token.special and token.content in text for token in added):
-            tokenizer = copy.deepcopy(tokenizer)  # The switch below is state, and the tokenizer is the user's.
-            tokenizer.encode_special_tokens = True
-        encoding = tokenizer.encode(text, add_special_tokens=False)
-        return [token for token, is_text in zip(encoding.ids, encoding.attention_mask, strict=True) if is_text]
-
-    def eos(self) -> list[int]:
-        return []
-
-    def end_of_generation(self) -> list[int]:
-        return [token for name in _END_NAMES.split() if (token := self._tokenizer.token_to_id(name)) is not None]
+def _known(tokenizer: object) -> Vocabulary | None:
+    # `in` is False for what cannot be weakly referred to, such as a model's name, where `get` would raise.
+    vocabulary = _of_tokenizer[tokenizer] if tokenizer in _of_tokenizer else None  # noqa: SIM401
+    return vocabulary if vocabulary and vocabulary._source.describes(tokenizer) else None
 
 
-class _TransformersVocabulary:
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-
-    def pieces(self) -> list[str]:
-        if hasattr(self._tokenizer, "backend_tokenizer"):
-            return _TokenizersVocabulary(self._tokenizer.backend_tokenizer).pieces()
-        return [self._tokenizer.decode([token]) for token in range(len(self._tokenizer))]
-
-    def encode(self, text: str, *, special: bool = False) -> list[int]:
-        if hasattr(self._tokenizer, "backend_tokenizer"):
-            return _TokenizersVocabulary(self._tokenizer.backend_tokenizer).encode(text, special=special)
-        return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=not special))
-
-    def eos(self) -> list[int]:
-        return [] if self._tokenizer.eos_token_id is None else [self._tokenizer.eos_token_id]
-
-    def end_of_generation(self) -> list[int]:
-        ids = self._tokenizer.get_vocab()
-        return sorted({*self.eos(), *(ids[name] for name in _END_NAMES.split() if name in ids)})
-
-
-class _LlamaVocabulary:
-    def __init__(self, llama: Any) -> None:
-        self._llama = llama
-        self._api = require("llama_cpp", "llama-cpp")
-        self._vocab = self._api.llama_model_get_vocab(llama.model)
-
-    def pieces(self) -> list[str]:
-        # Llama.detokenize fails on a piece over 32 bytes, and keeps spaces that llama.cpp's DRY does not see.
-        detokenize, token, text = self._api.llama_detokenize, (ctypes.c_int32 * 1)(), ctypes.create_string_buffer(64)
-        pieces = []
-        for token[0] in range(self._llama.n_vocab()):
-            while (size := detokenize(self._vocab, token, 1, text, len(text), False, True)) < 0:
-                text = ctypes.create_string_buffer(-size)
-            pieces.append(text.raw[:size].decode(errors="replace"))
-        return pieces
-
-    def encode(self, text: str, *, special: bool = False) -> list[int]:
-        return list(self._llama.tokenize(text.encode(), add_bos=False, special=special))
-
-    def eos(self) -> list[int]:
-        return [] if self._llama.token_eos() < 0 else [self._llama.token_eos()]
-
-    def end_of_generation(self) -> list[int]:
-        return [token for token in range(self._llama.n_vocab()) if self._api.llama_vocab_is_eog(self._vocab, token)]
+def vocabulary_of(tokenizer: object) -> Vocabulary:
+    """The same object for the same tokenizer, until that gains tokens or another end token."""
+    if isinstance(tokenizer, Vocabulary):
+        return tokenizer
+    if vocabulary := _known(tokenizer):
+        return vocabulary
+    with _first_time:
+        vocabulary = _of_tokenizer[tokenizer] = _known(tokenizer) or Vocabulary(_source_of(tokenizer))
+    return vocabulary

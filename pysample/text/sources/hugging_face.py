@@ -1,0 +1,123 @@
+"""`tokenizers.Tokenizer`, and transformers' tokenizers with or without one inside."""
+
+import copy
+from typing import Any
+
+from pysample.extras import require
+from pysample.text.sources import Tokens
+from pysample.text.sources.names import Join, bytes_of_names, end_tokens
+
+
+def _tokens(names: list[str | None], join: Join, added: list[int], special: set[int]) -> Tokens:
+    """A name is None where the ids have a gap."""
+    special = special | {token for token, name in enumerate(names) if name is None}
+    known = [name or "" for name in names]
+    token_bytes = bytes_of_names(known, join, added)
+    for token in special:
+        token_bytes[token] = known[token].encode()
+    return Tokens(token_bytes, frozenset(special))
+
+
+def _end_name(tokenizer: Any) -> str | None:
+    return getattr(tokenizer, "eos_token", None)
+
+
+class FastSource:
+    """Tokenizers of our own, around the parts of the user's.
+
+    They share its model, so nothing large is copied. Its padding and truncation stay out, and it is never written to.
+    """
+
+    def __init__(self, tokenizer: Any) -> None:
+        backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+        self._parts = backend.model, backend.normalizer, backend.pre_tokenizer, backend.decoder
+        self._added: dict[int, Any] = dict(sorted(backend.get_added_tokens_decoder().items()))
+        self._end_name = _end_name(tokenizer)
+        self._assembled: dict[bool, Any] = {}
+        # Ids can have gaps, and only then is the size not the id after the last.
+        self._size: int = max(backend.get_vocab_size(), max(self._added, default=0) + 1)
+        if backend.get_vocab_size(False) and backend.model.id_to_token(backend.get_vocab_size(False) - 1) is None:
+            self._size = max(backend.get_vocab().values()) + 1
+        self._ids = {token.content: number for number, token in self._added.items()}
+
+    def __getstate__(self) -> tuple[str, str | None]:
+        return self._tokenizer().to_str(), self._end_name
+
+    def __setstate__(self, state: tuple[str, str | None]) -> None:
+        FastSource.__init__(self, require("tokenizers", "onnx").Tokenizer.from_str(state[0]))
+        self._end_name = state[1]
+
+    def describes(self, tokenizer: Any) -> bool:
+        backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+        return backend.id_to_token(self._size) is None and _end_name(tokenizer) == self._end_name
+
+    def _tokenizer(self, special: bool = True) -> Any:
+        if special not in self._assembled:
+            tokenizer = require("tokenizers", "onnx").Tokenizer(self._parts[0])
+            tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = self._parts[1:]
+            tokenizer.add_tokens(list(self._added.values()))
+            tokenizer.encode_special_tokens = not special
+            self._assembled[special] = tokenizer
+        return self._assembled[special]
+
+    def _id_of(self, name: str) -> int | None:
+        return self._ids[name] if name in self._ids else self._parts[0].token_to_id(name)
+
+    def tokens(self) -> Tokens:
+        model, _, _, decoder = self._parts
+        names = list(map(model.id_to_token, range(self._size)))
+        for number, token in self._added.items():
+            names[number] = token.content
+        special = {number for number, token in self._added.items() if token.special}
+        return _tokens(names, decoder.decode if decoder else " ".join, list(self._added), special)
+
+    def pieces(self) -> list[str]:
+        alone = [(token,) for token in range(self._size)]
+        return list(self._tokenizer().decode_batch(alone, skip_special_tokens=False))
+
+    def encode(self, text: str, special: bool) -> list[int]:
+        return list(self._tokenizer(special).encode(text, add_special_tokens=False).ids)
+
+    def eos(self) -> list[int]:
+        return [] if self._end_name is None or (token := self._id_of(self._end_name)) is None else [token]
+
+    def end_of_generation(self) -> list[int]:
+        return sorted({*self.eos(), *end_tokens(self._id_of)})
+
+
+class SlowSource:
+    """A transformers tokenizer that is written in Python, or wraps SentencePiece."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = copy.copy(tokenizer)
+        self._ids: dict[str, int] = tokenizer.get_vocab()
+        self._stamp = self._stamp_of(tokenizer)
+
+    @staticmethod
+    def _stamp_of(tokenizer: Any) -> tuple[int, str | None]:
+        return len(tokenizer), _end_name(tokenizer)
+
+    def describes(self, tokenizer: Any) -> bool:
+        return self._stamp_of(tokenizer) == self._stamp
+
+    def _names(self) -> list[str | None]:
+        names = {token: name for name, token in self._ids.items()}
+        return [names.get(token) for token in range(max(names) + 1)]
+
+    def tokens(self) -> Tokens:
+        names, tokenizer = self._names(), self._tokenizer
+        added = {number: token for number, token in tokenizer.added_tokens_decoder.items() if number < len(names)}
+        special = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
+        return _tokens(names, tokenizer.convert_tokens_to_string, list(added), special & set(range(len(names))))
+
+    def pieces(self) -> list[str]:
+        return ["" if name is None else self._tokenizer.decode([token]) for token, name in enumerate(self._names())]
+
+    def encode(self, text: str, special: bool) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=not special))
+
+    def eos(self) -> list[int]:
+        return [self._ids[name]] if (name := self._stamp[1]) in self._ids else []
+
+    def end_of_generation(self) -> list[int]:
+        return sorted({*self.eos(), *end_tokens(self._ids.get)})

@@ -1,0 +1,71 @@
+"""What can be told from the names of a vocabulary's tokens: the bytes that they stand for, and which end a text."""
+
+import codecs
+import re
+from collections.abc import Callable, Sequence
+
+Join = Callable[[list[str]], str]  # a tokenizer's own way from names to text
+
+# llama.cpp ends a generation at a token with any of these names, whatever the model calls its end token.
+_END_NAMES = (
+    "<|eot_id|> <|eom_id|> <|eot|> <|im_end|> <|ifm|im_end|> <|end|> <|return|> <|call|> <|calls|> <|flush|> "
+    "<|endoftext|> <|end_of_text|> <end_of_turn> <end_of_utterance> </s> <eos> <turn|> <|tool_response> <EOT> _<EOT> "
+    "[EOT] [EOS] [e~[ <\uff5cend\u2581of\u2581sentence\uff5c> "
+    "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD] <|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame> "
+    "<|file_sep|> <|plamo:file_separator|>"
+)
+
+_SPACE_MARK = "\u2581"
+_BYTE_NAME = re.compile("<0x([0-9A-F]{2})>")
+
+# A byte-level vocabulary writes each byte that does not print as a character from U+0100 on.
+_UNPRINTABLE = [*range(33), *range(127, 161), 173]
+_BYTE_LEVEL = {256 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte: byte for byte in range(256)}
+_LATIN_1 = {byte: byte for byte in range(256)}
+
+
+def end_tokens(id_of: Callable[[str], int | None]) -> set[int]:
+    """The tokens that llama.cpp takes for ends by their names."""
+    ends = {name: token for name in _END_NAMES.split() if (token := id_of(name)) is not None}
+    if ends.keys() & {"<|call|>", "<|calls|>"} and ends.keys() & {"<|return|>", "<|flush|>"}:
+        ends.pop("<|end|>", None)  # In the Harmony format it ends a message, and the reply goes on.
+    if any(id_of(name) is not None for name in ("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="')):
+        ends.pop("</s>", None)  # In these vocabularies it is HTML.
+    return set(ends.values())
+
+
+def _joins_to(join: Join, names: list[str], text: str) -> bool:
+    try:
+        return join(names) == text
+    except (LookupError, ValueError):  # A tokenizer written in Python may know no such names.
+        return False
+
+
+def _through(alphabet: dict[int, int], name: str) -> bytes:
+    try:
+        return codecs.charmap_encode(name, "strict", alphabet)[0]
+    except UnicodeEncodeError:
+        return name.encode()
+
+
+def bytes_of_names(names: Sequence[str], join: Join, added: Sequence[int]) -> list[bytes]:
+    """The bytes that each name adds in the middle of a text. `added` are the ids of tokens that were added as text.
+
+    `join` cannot give part of a character, and is slow. So it is asked which of the common schemes it follows.
+    """
+    for alphabet, space in ((_BYTE_LEVEL, "\u0120"), (_LATIN_1, " ")):
+        if _joins_to(join, ["a", space, "\xc3", "\xa9"], "a \xe9"):
+            spelt = [_through(alphabet, name) for name in names]
+            for token in added:
+                spelt[token] = names[token].encode()
+            return spelt
+
+    if _joins_to(join, ["a", f"{_SPACE_MARK}b", "c"], "a bc"):
+        texts = [name.replace(_SPACE_MARK, " ") for name in names]
+    else:  # WordPiece, a suffix that ends words, and the rest: see what a name adds between two others.
+        beside = len(join(["a", "a"])) - 1
+        texts = [join(["a", name, "a"])[1:-beside] for name in names]
+    return [
+        bytes.fromhex(byte[1]) if (byte := _BYTE_NAME.fullmatch(name)) else text.encode()
+        for name, text in zip(names, texts, strict=True)
+    ]
