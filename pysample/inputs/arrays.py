@@ -1,14 +1,17 @@
 """Any array on the CPU as a NumPy view, without importing the library that made it."""
 
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pysample.inputs.spelling import shown
+
 # NumPy has no bfloat16, so its bits travel under a dtype that nothing else has.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+_DEEPEST = 4  # lists within lists
 
 
 def not_on_cpu(device: object) -> ValueError:
@@ -49,9 +52,26 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if array.dtype == BFLOAT16 else array
 
 
+def _check_listed(name: str, items: Sequence[Any]) -> None:
+    """NumPy would pad every item to the length of the longest text, and name no setting in its errors."""
+    for _ in range(_DEEPEST):
+        kinds = set(map(type, items))
+        if not kinds.isdisjoint((str, bytes)):
+            text = next(item for item in items if isinstance(item, str | bytes))
+            raise TypeError(f"{name} must be numbers, not text such as {shown(text)}.")
+        if kinds.isdisjoint((list, tuple)):
+            return
+        if len(items) > 1 and not (kinds <= {list, tuple} and len(set(map(len, items))) == 1):
+            break
+        items = [inner for item in items for inner in item]
+    raise ValueError(f"{name} must be a single row, not nested lists such as {shown(items)}.")
+
+
 def as_vector(name: str, value: Any) -> NDArray[Any]:
     """One dimension, from a scalar, a collection, or an array whose other dimensions are 1."""
-    array = as_array(list(value) if isinstance(value, Set | Iterator) else value)
+    if isinstance(value, list | tuple | Set | Iterator):
+        _check_listed(name, value := list(value))
+    array = as_array(value)
     if array.ndim == 1:
         return array
     if any(length != 1 for length in array.shape[:-1]):
@@ -66,5 +86,5 @@ def integer_vector(name: str, value: Any) -> NDArray[Any]:
     if array.size == 0:
         return np.empty(0, np.int64)
     if array.dtype == object and all(isinstance(item, int) for item in array):
-        raise ValueError(f"{name} has {max(array, key=abs)}, which is out of range.")
-    raise TypeError(f"{name} must be integers, not {array.dtype.name} such as {array[:1].tolist()[0]!r}.")
+        raise ValueError(f"{name} has {shown(max(array, key=abs))}, which is out of range.")
+    raise TypeError(f"{name} must be integers, not {array.dtype.name} such as {shown(array[:1].tolist()[0])}.")
