@@ -24,24 +24,30 @@ typedef enum {
 
 /* ---- Settings ---- */
 
+/* Each has a line in EACH_STAGE, in samplers/samplers.h. Their order here means nothing. */
 typedef enum {
     PS_LOGIT_BIAS,
     PS_PENALTIES,
     PS_DRY,
     PS_BANS,
     PS_TOP_N_SIGMA,
+    PS_TOP_H,
     PS_TOP_K,
     PS_TAIL_FREE,
     PS_TYPICAL,
     PS_TOP_P,
     PS_MIN_P,
+    PS_TOP_A,
     PS_EPSILON,
     PS_ETA,
     PS_XTC,
+    PS_INFILL,
     PS_TEMPERATURE,
+    PS_SMOOTHING,
     PS_USER_STAGE,
-    PS_MIROSTAT, /* The pickers come last in a chain, one at most. */
-    PS_ADAPTIVE_P
+    PS_MIROSTAT,
+    PS_ADAPTIVE_P,
+    PS_STAGE_COUNT
 } ps_stage;
 
 /* Ids in ascending order, each once. */
@@ -59,11 +65,13 @@ typedef struct {
 /* Rewrites `logits` to finite values, or -inf to remove. `position` is its place in `stages`. False for failure. */
 typedef bool (*ps_user_stage)(void *context, int32_t position, const int32_t *ids, double *logits, int32_t count);
 
-/* The caller checks the ranges in docs/samplers.md, and lists only the stages that are on.
- * Windows are lengths, so "all" is PS_MAX_HISTORY; no other whole number is above that either. */
+/* The caller checks the ranges in docs/samplers.md, and lists only the stages that are on, with at most one picker,
+ * which comes last. Windows are lengths, so "all" is PS_MAX_HISTORY; no other count is above that either.
+ * Python fills each field from the setting of the same name. */
 typedef struct {
     const ps_stage *stages;
     int32_t stage_count, vocab_size, min_keep;
+    int32_t infill_end; /* the token with which infill ends the text, or -1 */
     ps_ids bias_ids;
     const double *biases;
     double repeat_penalty, frequency_penalty, presence_penalty;
@@ -73,12 +81,14 @@ typedef struct {
     double dry_multiplier, dry_base;
     int32_t dry_allowed_length, dry_penalty_last_n;
     ps_sequences dry_sequence_breakers;
-    int32_t no_repeat_ngram_size, min_tokens;
+    int32_t no_repeat_ngram_size, min_tokens, min_length;
     ps_sequences bad_words_ids;
-    ps_ids eos_token_ids;
+    ps_ids begin_suppress_tokens, eos_token_ids;
     int32_t top_k;
-    double top_n_sigma, tfs_z, typical_p, top_p, min_p, epsilon_cutoff, eta_cutoff, xtc_probability, xtc_threshold;
-    double temperature, dynatemp_range, dynatemp_exponent;
+    double top_n_sigma, top_h, tfs_z, typical_p, top_p, min_p, top_a, epsilon_cutoff, eta_cutoff;
+    double xtc_probability, xtc_threshold;
+    ps_ids xtc_exempt;
+    double temperature, dynatemp_range, dynatemp_exponent, smoothing_factor, smoothing_curve;
     int32_t mirostat;
     double mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay;
     ps_user_stage user_stage;

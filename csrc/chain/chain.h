@@ -10,7 +10,9 @@ struct ps_chain {
     mt19937 draws, coins;
 };
 
-/* Meaningful only if the history has a picker. */
+stage_kind kind_of(ps_stage stage);
+
+/* The picker, if the chain has one. */
 static inline ps_stage last_stage(const ps_settings *settings) {
     return settings->stage_count ? settings->stages[settings->stage_count - 1] : PS_LOGIT_BIAS;
 }

@@ -14,20 +14,59 @@ typedef struct {
     int32_t position; /* in the settings' stages */
     const mt19937 *coins;
     bool used_coin;
+    bool may_end; /* no mask or ban has removed the settings' `infill_end` */
 } step;
 
 typedef void sampler(candidates *c, step *s);
 
-/* These edit single candidates, between candidates_begin_edits and candidates_end_edits. */
-sampler logit_bias, penalties, dry, bans;
-sampler top_n_sigma, top_k, tail_free, typical, top_p, min_p, epsilon, eta, xtc, temperature, user_stage;
-/* Pickers shape the distribution like any stage, and then learn from the token drawn. */
-sampler mirostat, adaptive_p;
+typedef enum {
+    EDITS,  /* changes single candidates, between candidates_begin_edits and candidates_end_edits */
+    SHAPES, /* cuts or rescales them as a whole */
+    PICKS   /* shapes them too, and then learns from the token drawn */
+} stage_kind;
+
+/* Every stage, with its function and its kind. */
+#define EACH_STAGE(X)                                                                                                  \
+    X(PS_LOGIT_BIAS, logit_bias, EDITS)                                                                                \
+    X(PS_PENALTIES, penalties, EDITS)                                                                                  \
+    X(PS_DRY, dry, EDITS)                                                                                              \
+    X(PS_BANS, bans, EDITS)                                                                                            \
+    X(PS_TOP_N_SIGMA, top_n_sigma, SHAPES)                                                                             \
+    X(PS_TOP_H, top_h, SHAPES)                                                                                         \
+    X(PS_TOP_K, top_k, SHAPES)                                                                                         \
+    X(PS_TAIL_FREE, tail_free, SHAPES)                                                                                 \
+    X(PS_TYPICAL, typical, SHAPES)                                                                                     \
+    X(PS_TOP_P, top_p, SHAPES)                                                                                         \
+    X(PS_MIN_P, min_p, SHAPES)                                                                                         \
+    X(PS_TOP_A, top_a, SHAPES)                                                                                         \
+    X(PS_EPSILON, epsilon, SHAPES)                                                                                     \
+    X(PS_ETA, eta, SHAPES)                                                                                             \
+    X(PS_XTC, xtc, SHAPES)                                                                                             \
+    X(PS_INFILL, infill, SHAPES)                                                                                       \
+    X(PS_TEMPERATURE, temperature, SHAPES)                                                                             \
+    X(PS_SMOOTHING, smoothing, SHAPES)                                                                                 \
+    X(PS_USER_STAGE, user_stage, SHAPES)                                                                               \
+    X(PS_MIROSTAT, mirostat, PICKS)                                                                                    \
+    X(PS_ADAPTIVE_P, adaptive_p, PICKS)
+
+#define DECLARE_SAMPLER(stage, function, kind) sampler function;
+EACH_STAGE(DECLARE_SAMPLER)
 
 ps_learned picker_fresh(const ps_settings *settings, ps_stage picker);
 ps_learned picker_learn(candidates *c, const step *s, ps_stage picker, place drawn);
 
 /* What to add to a value to change its logit. It stops at 1e30, so that no penalty overflows or masks a token. */
 static inline double limited_change(softmax how, double change) { return clamp(change, -1e30, 1e30) * how.temperature; }
+
+/* Only between candidates_begin_edits and candidates_end_edits. */
+static inline void remove_token(candidates *c, int32_t id) {
+    double *value = candidates_edit_one(c, id);
+    if (value) *value = -INFINITY;
+}
+
+static inline bool has_id(ps_ids set, int32_t id) {
+    int32_t at = lower_bound(set.ids, set.count, id);
+    return at < set.count && set.ids[at] == id;
+}
 
 #endif

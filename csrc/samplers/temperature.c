@@ -1,3 +1,4 @@
+/* The samplers that sharpen or flatten the distribution, and keep the ranks. */
 #include "samplers/samplers.h"
 
 static double dynamic_temperature(candidates *c, const ps_settings *settings) {
@@ -16,4 +17,16 @@ void temperature(candidates *c, step *s) {
         candidates_divide(c, t);
     else
         candidates_keep_best(c, 1);
+}
+
+void smoothing(candidates *c, step *s) {
+    double factor = s->settings->smoothing_factor, curve = s->settings->smoothing_curve;
+    double square = factor * ((3 - curve) / 2), cube = factor * ((curve - 1) / 2);
+    list all = candidates_edit_all(c);
+    double top = list_highest(all);
+    for (int32_t i = 0; i < all.count; i++) {
+        double gap = min_double(top - all.values[i], DBL_MAX);
+        all.values[i] = max_double(top - gap * (gap * (square + cube * gap)), -DBL_MAX);
+    }
+    candidates_end_edits(c);
 }

@@ -12,6 +12,32 @@ void top_n_sigma(candidates *c, step *s) {
     candidates_keep_from(c, c->softmax.top - s->settings->top_n_sigma * sqrt(max_double(variance, 0)));
 }
 
+/* Top-h looks at this many of the best. Further than WEIGHTLESS below the top, a logit has no weight to sum. */
+enum { TOP_H_HEAD = 100, WEIGHTLESS = 700 };
+
+/* How many of the head hold at most this share of its entropy. */
+static int32_t count_within_entropy(list head, softmax how, double share) {
+    double weights[TOP_H_HEAD], running[TOP_H_HEAD], rest = 0, total = 0;
+    list_weights(head, how, weights);
+    for (int32_t i = 1; i < head.count; i++) rest += weights[i];
+    double log_mass = rest < 1e-8 ? rest : exact_log(1 + rest); /* 1 + rest would round a small rest away */
+    int32_t count = 0;
+    for (; count < head.count; count++) {
+        double gap = (how.top - head.values[count]) / how.temperature;
+        if (gap > WEIGHTLESS) break;
+        running[count] = total += weights[count] * (gap + log_mass);
+    }
+    while (count > 0 && running[count - 1] > share * (1 + MARGIN) * total) count--;
+    return count;
+}
+
+void top_h(candidates *c, step *s) {
+    int32_t keep = s->settings->min_keep;
+    candidates_keep_best(c, max_int(TOP_H_HEAD, keep));
+    list head = candidates_head(c, TOP_H_HEAD);
+    candidates_keep_best(c, max_int(count_within_entropy(head, c->softmax, s->settings->top_h), keep));
+}
+
 void top_k(candidates *c, step *s) { candidates_keep_best(c, s->settings->top_k); }
 
 void typical(candidates *c, step *s) {
@@ -27,13 +53,19 @@ void top_p(candidates *c, step *s) {
     candidates_keep_mass(c, double_below(target), s->settings->min_keep);
 }
 
-void min_p(candidates *c, step *s) {
-    int32_t keep = s->settings->min_keep;
-    double threshold = c->softmax.top + log_with_margin(s->settings->min_p) * c->softmax.temperature;
+static void keep_share_of_best(candidates *c, double share, int32_t keep) {
+    double threshold = c->softmax.top + log_with_margin(share) * c->softmax.temperature;
     if (keep > 1 && candidates_count(c, threshold) < keep)
         candidates_keep_best(c, keep);
     else
         candidates_keep_from(c, threshold);
+}
+
+void min_p(candidates *c, step *s) { keep_share_of_best(c, s->settings->min_p, s->settings->min_keep); }
+
+/* The best token weighs 1, so its probability is 1 / mass. */
+void top_a(candidates *c, step *s) {
+    keep_share_of_best(c, s->settings->top_a / candidates_mass(c), s->settings->min_keep);
 }
 
 /* As in transformers, the best `keep` stay along with their ties, and nothing is ranked. */
@@ -50,11 +82,31 @@ void eta(candidates *c, step *s) {
     keep_probability(c, min_double(cutoff, by_entropy), s->settings->min_keep);
 }
 
+/* Removes the best `count` one by one, as edits. */
+static void drop_best_but(candidates *c, int32_t count, ps_ids exempt) {
+    int32_t few[SHORT_LIST];
+    list best = count <= SHORT_LIST ? candidates_head(c, count) : list_part(candidates_list(c), 0, count);
+    if (count <= SHORT_LIST) {
+        /* Edits would first write the ranking down, which sorts the whole row. It is cheaper to rank again. */
+        best.ids = memcpy(few, best.ids, (size_t)best.count * sizeof *few);
+        candidates_order(c, (ordering){BY_ID, 0});
+    }
+    candidates_begin_edits(c);
+    for (int32_t i = 0; i < best.count; i++)
+        if (!has_id(exempt, best.ids[i])) remove_token(c, best.ids[i]);
+    candidates_end_edits(c);
+    candidates_order(c, RANKED);
+}
+
 void xtc(candidates *c, step *s) {
     if (s->settings->xtc_threshold > 0.5 || !candidates_more_than(c, 1)) return;
     s->used_coin = true;
     if (mt19937_peek(s->coins, 0) / 4294967296.0 > s->settings->xtc_probability) return;
     candidates_order(c, RANKED);
     int32_t dropped = candidates_count(c, candidates_value_at(c, log_with_margin(s->settings->xtc_threshold))) - 1;
-    if (dropped > 0 && candidates_more_than(c, dropped + s->settings->min_keep - 1)) candidates_drop_best(c, dropped);
+    if (dropped <= 0 || !candidates_more_than(c, dropped + s->settings->min_keep - 1)) return;
+    if (s->settings->xtc_exempt.count)
+        drop_best_but(c, dropped, s->settings->xtc_exempt);
+    else
+        candidates_drop_best(c, dropped);
 }

@@ -28,6 +28,21 @@ def share(stage: str, default: float, help: str) -> Setting:
     return real(stage, default, help, high=1)
 
 
+def above_zero(setting: Setting) -> Setting:
+    """The same range, without 0 itself."""
+
+    def read(name: str, value: Any) -> Any:
+        if values.number(name, value) <= 0:
+            raise ValueError(f"{name} must be above 0, not {values.shown(value)}; {setting.default} is off.")
+        return setting.read(name, value)
+
+    return setting._replace(read=read)
+
+
+def ids(stage: str | None, help: str) -> Setting:
+    return Setting(stage, (), tuple, values.id_set, help)
+
+
 def detail(setting: Setting) -> Setting:
     """One that matters only once another has switched its stage on."""
     return setting._replace(is_switch=False)

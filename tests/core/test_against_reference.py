@@ -13,8 +13,8 @@ from pysample.inputs.masks import read_mask
 
 CHAINS = int(os.environ.get("PYSAMPLE_TEST_CHAINS", 60))
 SLACK = 1e-6  # this near a threshold, a token may fall either way
-MASSES = ("top_p", "typical_p", "tfs_z")
-LIMITS = ("min_p", "epsilon_cutoff", "eta_cutoff", "xtc_threshold", "top_n_sigma")
+MASSES = ("top_p", "typical_p", "tfs_z", "top_h")
+LIMITS = ("min_p", "top_a", "epsilon_cutoff", "eta_cutoff", "xtc_threshold", "top_n_sigma")
 
 
 def walked(reference, row, mask):

@@ -1,6 +1,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "chain/chain.h"
 #include "inputs.h"
 
 #define ABOVE_0 DBL_TRUE_MIN
@@ -76,8 +77,12 @@ static bool user_stage(void *context, int32_t position, const int32_t *ids, doub
     CHECK(count > 0);
     for (int32_t i = 0; i < count; i++) {
         CHECK(isfinite(logits[i]));
-        double rewritten[] = {-logits[i], ids[i] % 3 ? logits[i] : -INFINITY, ids[i] % 5, logits[i] / 2 + i % 2,
-                              ids[i] % 2 ? DBL_MAX : -DBL_MAX};
+        double rewritten[] = {-logits[i],
+                              ids[i] % 3 ? logits[i] : -INFINITY,
+                              ids[i] % 5,
+                              logits[i] / 2 + i % 2,
+                              ids[i] % 2 ? DBL_MAX : -DBL_MAX,
+                              -INFINITY};
         logits[i] = rewritten[position % COUNT_OF(rewritten)];
     }
     return count % 64 != 63;
@@ -97,6 +102,8 @@ static void pick_edits(choices *c, ps_settings *s, int32_t width) {
     s->dry_sequence_breakers = pick_sequences(c);
     s->no_repeat_ngram_size = pick_count(c, 4, 30) - 1; /* recording a token costs in proportion to it */
     s->min_tokens = pick_count(c, 8, width) - 1;
+    s->min_length = one_in(c, 2) ? 0 : pick_count(c, 64, width);
+    s->begin_suppress_tokens = pick_ids(c, width);
     s->bad_words_ids = pick_sequences(c);
     s->eos_token_ids = pick_ids(c, width);
 }
@@ -105,22 +112,37 @@ static void pick_shaping(choices *c, ps_settings *s, int32_t width) {
     s->min_keep = one_in(c, 4) ? pick_count(c, 8, width) : 1;
     s->top_k = pick_count(c, 200, width);
     s->top_n_sigma = pick_real(c, 0, 6, ABOVE_0, DBL_MAX);
+    s->top_h = pick_real(c, 0, 1, ABOVE_0, 1);
     s->tfs_z = pick_real(c, 0.5, 1, 0, BELOW_1);
     s->typical_p = pick_real(c, 0, 1, 0, BELOW_1);
     s->top_p = pick_real(c, 0, 1, 0, BELOW_1);
     s->min_p = pick_real(c, 0, 0.1, ABOVE_0, 1);
+    s->top_a = pick_real(c, 0, 1, ABOVE_0, 1);
     s->epsilon_cutoff = pick_real(c, 0, 0.002, ABOVE_0, 1);
     s->eta_cutoff = pick_real(c, 0, 0.002, ABOVE_0, 1);
     s->xtc_probability = pick_real(c, 0.5, 1, ABOVE_0, 1);
     s->xtc_threshold = pick_real(c, 0, 0.1, 0, 1);
+    s->xtc_exempt = pick_ids(c, width);
+    s->infill_end = one_in(c, 16) ? INT32_MAX : pick(c, width + 2) - 1;
     s->temperature = pick_real(c, 0, 3, 0, DBL_MAX);
     s->dynatemp_range = one_in(c, 3) ? pick_real(c, 0, 2, 0, DBL_MAX) : 0;
     s->dynatemp_exponent = pick_real(c, 0, 3, 0, DBL_MAX);
+    s->smoothing_factor = pick_real(c, 0, 2, ABOVE_0, DBL_MAX);
+    s->smoothing_curve = pick_real(c, 1, 3, 1, 3);
     s->mirostat = 1 + pick(c, 2);
     s->mirostat_tau = pick_real(c, 0, 10, 0, DBL_MAX);
     s->mirostat_eta = pick_real(c, 0, 1, 0, DBL_MAX);
     s->adaptive_target = pick_real(c, 0, 1, 0, 1);
     s->adaptive_decay = pick_real(c, 0, 0.99, 0, 0.99);
+}
+
+/* A picker, or else a stage that may stand anywhere in the order. */
+static ps_stage pick_stage(choices *c, bool picker) {
+    ps_stage fitting[PS_STAGE_COUNT];
+    int32_t count = 0;
+    for (ps_stage stage = 0; stage < PS_STAGE_COUNT; stage++)
+        if (stage != PS_LOGIT_BIAS && (kind_of(stage) == PICKS) == picker) fitting[count++] = stage;
+    return fitting[pick(c, count)];
 }
 
 ps_settings *pick_settings(choices *c, int32_t width) {
@@ -130,8 +152,8 @@ ps_settings *pick_settings(choices *c, int32_t width) {
     *s = (ps_settings){.stages = stages, .user_stage = user_stage};
     if (one_in(c, 3)) stages[s->stage_count++] = PS_LOGIT_BIAS;
     for (int32_t left = pick(c, one_in(c, 3) ? MOST_STAGES + 1 : 4); left > 0; left--)
-        stages[s->stage_count++] = (ps_stage)(PS_PENALTIES + pick(c, PS_MIROSTAT - PS_PENALTIES));
-    if (one_in(c, 4)) stages[s->stage_count++] = one_in(c, 3) ? PS_ADAPTIVE_P : PS_MIROSTAT;
+        stages[s->stage_count++] = pick_stage(c, false);
+    if (one_in(c, 4)) stages[s->stage_count++] = pick_stage(c, true);
     s->vocab_size = one_in(c, 8) ? 1 + pick(c, width) : PS_MAX_WIDTH;
     pick_shaping(c, s, width);
     pick_edits(c, s, width);
@@ -145,6 +167,8 @@ void free_settings(ps_settings *s) {
                            s->biases,
                            s->penalty_exempt.ids,
                            s->eos_token_ids.ids,
+                           s->begin_suppress_tokens.ids,
+                           s->xtc_exempt.ids,
                            s->dry_sequence_breakers.ids,
                            s->dry_sequence_breakers.starts,
                            s->bad_words_ids.ids,

@@ -12,10 +12,10 @@ from pysample.engines.base import State
 from pysample.inputs.masks import Mask
 from pysample.settings import SETTINGS
 from pysample.settings.config import Config
+from pysample.settings.infill import Infill
+from pysample.settings.stages import Stage
 
 _BYTES, _IDS, _from_buffer = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.from_buffer
-_REALS = [name for name, setting in SETTINGS.items() if setting.kind is float]
-_WHOLES = [name for name, setting in SETTINGS.items() if setting.kind is int]
 _BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
 
 
@@ -29,13 +29,28 @@ def _pack_sequences(sequences: Sequence[Sequence[int]]) -> tuple[Any, ...]:
     return ids, ffi.new("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
 
 
+def _pack_biases(biases: dict[int, float]) -> tuple[Any, ...]:
+    return _pack_ids(list(biases)), ffi.new("double[]", list(biases.values()))
+
+
+def _settings_held_as(c_type: str) -> list[str]:
+    """A field of `ps_settings` takes the setting of its name, in the way that its type says."""
+    fields = ffi.typeof("ps_settings").fields
+    return [name for name, field in fields if name in SETTINGS and field.type is ffi.typeof(c_type)]
+
+
+_REALS, _WHOLES = _settings_held_as("double"), _settings_held_as("int32_t")
 _LIST_PACKERS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
-    "logit_bias": lambda biases: (_pack_ids(list(biases)), ffi.new("double[]", list(biases.values()))),
-    "penalty_exempt": _pack_ids,
-    "eos_token_ids": _pack_ids,
-    "dry_sequence_breakers": _pack_sequences,
-    "bad_words_ids": _pack_sequences,
+    "logit_bias": _pack_biases,
+    **dict.fromkeys(_settings_held_as("ps_ids"), _pack_ids),
+    **dict.fromkeys(_settings_held_as("ps_sequences"), _pack_sequences),
 }
+
+
+def _pack_stage(stage: Stage) -> Any:
+    if isinstance(stage, str):
+        return getattr(lib, f"PS_{stage.upper()}")
+    return lib.PS_INFILL if isinstance(stage, Infill) else lib.PS_USER_STAGE
 
 
 class PackedSettings:
@@ -43,16 +58,16 @@ class PackedSettings:
 
     def __init__(self, config: Config, earlier: "PackedSettings | None" = None) -> None:
         values = vars(config.values)
-        stages = [lib.PS_USER_STAGE if callable(s) else getattr(lib, f"PS_{s.upper()}") for s in config.stages]
-        self._stages = ffi.new("ps_stage[]", stages)
-        fields = {name: values[name] for name in _REALS}
+        self._stages = ffi.new("ps_stage[]", list(map(_pack_stage, config.stages)))
+        fields = {name: values[name] for name in _REALS if values[name] is not None}
         for name in _WHOLES:  # only a window can be negative, and that means all
             fields[name] = values[name] if 0 <= values[name] < _BEYOND_ANY_LENGTH else _BEYOND_ANY_LENGTH
         fields |= {
             "stages": self._stages,
-            "stage_count": len(stages),
+            "stage_count": len(config.stages),
             "vocab_size": min(config.vocab_size or lib.PS_MAX_WIDTH, lib.PS_MAX_WIDTH),
             "min_keep": max(1, fields["min_keep"]),
+            "infill_end": next((stage.end for stage in config.stages if isinstance(stage, Infill)), -1),
             "count_output_only": values["penalty_scope"] == "output",
             "user_stage": lib.call_user_stage,
         }

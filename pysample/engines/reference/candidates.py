@@ -1,8 +1,8 @@
 """The tokens still in the running, in the order that the draw walks them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from pysample.inputs.masks import Mask
 
 MASKED_LOGIT = -65504.0  # float16's lowest number: runtimes write this, or less, for -inf
 LARGEST = float(np.finfo(np.float64).max)
+Result = TypeVar("Result")
+
+
+class _once(Generic[Result]):
+    """functools.cached_property, without the lock that an interrupt or a fork can leave held on Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, owner: object, _: type) -> Result:
+        result = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +41,29 @@ class Candidates:
     def __getitem__(self, which: Any) -> "Candidates":
         return Candidates(self.ids[which], self.values[which], self.temperature)
 
-    @cached_property
+    @_once
+    def logits(self) -> Floats:
+        return np.clip(self.values / self.temperature, -LARGEST, LARGEST)
+
+    @_once
     def shifted_logits(self) -> Floats:
         """The highest is 0."""
         shifted: Floats = np.maximum((self.values - self.values.max()) / self.temperature, -LARGEST)
         return shifted
 
-    @cached_property
+    @_once
     def weights(self) -> Floats:
         return np.exp(self.shifted_logits)
 
-    @cached_property
+    @_once
     def probs(self) -> Floats:
         return self.weights / float(self.weights.sum())
 
-    @cached_property
+    @_once
     def logprobs(self) -> Floats:
         return self.shifted_logits - float(np.log(self.weights.sum()))
 
-    @cached_property
+    @_once
     def entropy(self) -> float:
         return abs(float((self.probs * self.logprobs).sum()))
 

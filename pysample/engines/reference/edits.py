@@ -14,6 +14,7 @@ def logit_bias(c: Candidates, step: Step) -> Candidates:
     for token in given:
         if token >= step.width:
             raise errors.outside_row("logit_bias", token, step.width)
+    step.banned += [token for token, bias in given.items() if bias <= MASKED_LOGIT]
     biases = c.look_up(list(given), list(given.values()))
     return c.changed(biases)[biases > MASKED_LOGIT]
 
@@ -74,6 +75,10 @@ def bans(c: Candidates, step: Step) -> Candidates:
         for sequence in (*ngrams, *s.bad_words_ids)
         if len(sequence) == 1 or tuple(history[1 - len(sequence) :]) == sequence[:-1]
     ]
-    if sum(step.generated) < s.min_tokens:
+    if not any(step.generated[-1:]):
+        banned += s.begin_suppress_tokens
+    is_short = sum(step.generated) < s.min_tokens or len(history) < s.min_length
+    if is_short and not np.isin(c.ids, [*banned, *s.eos_token_ids]).all():
         banned += s.eos_token_ids
+    step.banned += banned
     return c[~np.isin(c.ids, banned)]

@@ -1,4 +1,4 @@
-"""The samplers that look only at the candidates: the cuts, and temperature."""
+"""The samplers that look only at the candidates: the cuts, temperature and smoothing."""
 
 import math
 from dataclasses import replace
@@ -21,6 +21,14 @@ def _prefix_through_first(reached: Any, keep: int) -> slice:
 def top_n_sigma(c: Candidates, step: Step) -> Candidates:
     gaps = c.values - c.values.max()
     return c[~(gaps < -step.settings.top_n_sigma * gaps.std())]
+
+
+def top_h(c: Candidates, step: Step) -> Candidates:
+    head = c.best(100)
+    head = head[head.shifted_logits >= -700]  # the rest have no weight to sum
+    surprises = np.log1p(head.weights[1:].sum()) - head.shifted_logits  # exact even if the best has nearly all the mass
+    running = np.cumsum(head.probs * surprises)
+    return c.best(max(int(np.count_nonzero(running <= step.settings.top_h * (1 + MARGIN) * running[-1])), step.keep))
 
 
 def top_k(c: Candidates, step: Step) -> Candidates:
@@ -50,9 +58,17 @@ def top_p(c: Candidates, step: Step) -> Candidates:
     return c[_prefix_through_first(np.cumsum(c.probs) >= step.settings.top_p - MARGIN, step.keep)]
 
 
+def _keep_share_of_best(c: Candidates, share: float, keep: int) -> Candidates:
+    passed = c[c.weights >= share * (1 - MARGIN)]
+    return passed if len(passed) >= keep else c.best(keep)
+
+
 def min_p(c: Candidates, step: Step) -> Candidates:
-    passed = c[c.weights >= step.settings.min_p * (1 - MARGIN)]
-    return passed if len(passed) >= step.keep else c.best(step.keep)
+    return _keep_share_of_best(c, step.settings.min_p, step.keep)
+
+
+def top_a(c: Candidates, step: Step) -> Candidates:
+    return _keep_share_of_best(c, step.settings.top_a * c.probs.max(), step.keep)
 
 
 def _keep_probability(c: Candidates, probability: float, keep: int) -> Candidates:
@@ -77,7 +93,9 @@ def xtc(c: Candidates, step: Step) -> Candidates:
         return c
     c = c.ranked()
     dropped = int(np.count_nonzero(c.probs >= step.settings.xtc_threshold * (1 - MARGIN))) - 1
-    return c[dropped:] if dropped > 0 and len(c) - dropped >= step.keep else c
+    if len(c) - dropped < step.keep:
+        return c
+    return c[(np.arange(len(c)) >= dropped) | np.isin(c.ids, step.settings.xtc_exempt)]
 
 
 def temperature(c: Candidates, step: Step) -> Candidates:
@@ -90,3 +108,11 @@ def temperature(c: Candidates, step: Step) -> Candidates:
         return c.best(1)
     # Beyond these bounds every weight is already 0 or 1.
     return replace(c, temperature=min(max(c.temperature * t, 1e-200), 1e200))
+
+
+def smoothing(c: Candidates, step: Step) -> Candidates:
+    factor, curve = step.settings.smoothing_factor, step.settings.smoothing_curve
+    square, cube = factor * ((3 - curve) / 2), factor * ((curve - 1) / 2)
+    top = c.logits.max()
+    gaps = np.minimum(top - c.logits, LARGEST)
+    return Candidates(c.ids, np.maximum(top - gaps * (gaps * (square + cube * gaps)), -LARGEST))

@@ -1,6 +1,6 @@
 """What a sampler may know beside the candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -13,6 +13,7 @@ class Step:
     learned: list[float]  # the picker's two numbers
     coin: float
     used_coin: bool = False
+    banned: list[int] = field(default_factory=list)  # so far, whether or not they were still candidates
 
     @property
     def keep(self) -> int:
