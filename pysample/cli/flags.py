@@ -129,6 +129,7 @@ def token_ids(text: str) -> Any:
 _FORMS: dict[type, dict[str, Any]] = {
     float: {"type": _flag_type(parse_number), "metavar": "X"},
     int: {"type": _integer, "metavar": "N"},
+    bool: {"action": argparse.BooleanOptionalAction},
     str: {"metavar": "NAME"},
     tuple: {"type": token_ids, "metavar": "IDS"},
 }
