@@ -14,7 +14,7 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _DEEPEST = 4  # lists within lists
 
 
-def not_on_cpu(device: object) -> ValueError:
+def _not_on_cpu(device: object) -> ValueError:
     return ValueError(f"The array is on {device}, and pysample reads CPU memory. Copy it first: .cpu() in torch.")
 
 
@@ -26,11 +26,35 @@ def is_torch_tensor(value: object) -> bool:
 def _from_torch(tensor: Any) -> Any:
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
-        raise not_on_cpu(tensor.device)
+        raise _not_on_cpu(tensor.device)
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
     is_float8 = tensor.is_floating_point() and tensor.element_size() == 1
     return (tensor.float() if is_float8 else tensor).numpy(force=True)
+
+
+def _from_dlpack(source: Any) -> Any:
+    from pysample.inputs.dlpack import from_dlpack
+
+    try:
+        array = from_dlpack(source, BFLOAT16)
+    except BufferError:  # DLPack describes one piece of memory, and JAX may spread an array over several devices
+        if not hasattr(source, "__array__"):
+            raise
+        return source
+    if array is None:
+        raise _not_on_cpu(f"a GPU or other accelerator (DLPack device type {int(source.__dlpack_device__()[0])})")
+    return array
+
+
+def _from_openvino(tensor: Any) -> Any:
+    """Its `data` shows the types that NumPy lacks as others of the same size: bfloat16 as float16, for one."""
+    array, kind = tensor.data, tensor.element_type.get_type_name()
+    if kind == "bf16":
+        return array.view(BFLOAT16)
+    if kind not in ("boolean", f"{array.dtype.kind}{8 * array.itemsize}"):
+        raise TypeError(f"An openvino.Tensor of {kind} cannot be read. Have the model output f32, f16 or bf16.")
+    return array
 
 
 def as_array(value: Any) -> NDArray[Any]:
@@ -41,9 +65,9 @@ def as_array(value: Any) -> NDArray[Any]:
     elif isinstance(value, list | tuple) and value and is_torch_tensor(value[0]):
         value = np.stack([as_array(item) for item in value])
     elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        from pysample.inputs.dlpack import from_dlpack
-
-        value = from_dlpack(value)
+        value = _from_dlpack(value)
+    elif hasattr(type(value), "element_type") and hasattr(type(value), "bytes_data"):
+        value = _from_openvino(value)
     return np.asarray(value)
 
 

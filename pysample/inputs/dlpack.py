@@ -1,14 +1,14 @@
 """DLPack arrays. NumPy reads them all except bfloat16, so that one is relabelled while NumPy looks."""
 
 import ctypes
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.inputs.arrays import BFLOAT16, not_on_cpu
-
-_HOST_DEVICES = (1, 3, 11, 13)  # the CPU, pinned memory of CUDA and ROCm, and CUDA's managed memory
+_CPU, _METAL = 1, 8
+_HOST_DEVICES = (_CPU, 3, 11, 13)  # also pinned memory of CUDA and ROCm, and CUDA's managed memory
 _UNSIGNED, _BFLOAT = 1, 4
 
 
@@ -37,12 +37,12 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class _Relabelling:
-    def __init__(self, source: Any) -> None:
-        self.source = source
+    def __init__(self, source: Any, **options: Any) -> None:
+        self.source, self.options = source, options
         self.relabelled: Any = None
 
     def __dlpack__(self, **options: Any) -> Any:
-        capsule = self.source.__dlpack__(**options)
+        capsule = self.source.__dlpack__(**options | self.options)
         name = _capsule_name(capsule)
         address = _capsule_pointer(capsule, name)
         versioned = name == b"dltensor_versioned"
@@ -52,13 +52,20 @@ class _Relabelling:
         return capsule
 
 
-def from_dlpack(source: Any) -> NDArray[Any]:
-    device_type, _ = source.__dlpack_device__()
-    if device_type not in _HOST_DEVICES:
-        raise not_on_cpu(f"a GPU or other accelerator (DLPack device type {int(device_type)})")
-    relabelling = _Relabelling(source)
+def _viewed(relabelling: _Relabelling, bfloat16: np.dtype[Any]) -> NDArray[Any]:
     array: NDArray[Any] = np.from_dlpack(relabelling)
     if relabelling.relabelled is None:
         return array
     relabelling.relabelled.type_code = _BFLOAT
-    return array.view(BFLOAT16)
+    return array.view(bfloat16)
+
+
+def from_dlpack(source: Any, bfloat16: np.dtype[Any]) -> NDArray[Any] | None:
+    """None if the CPU cannot read it. `bfloat16` is the dtype to give an array of those."""
+    device_type, _ = source.__dlpack_device__()
+    if device_type in _HOST_DEVICES:
+        return _viewed(_Relabelling(source), bfloat16)
+    if device_type == _METAL:  # Apple's GPUs share the CPU's memory, so asking for it there costs no copy
+        with suppress(BufferError, TypeError):  # its library refuses, or is older than that option
+            return _viewed(_Relabelling(source, dl_device=(_CPU, 0)), bfloat16)
+    return None
