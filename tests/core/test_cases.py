@@ -12,6 +12,10 @@ def P(*probs):
     return np.log(probs)
 
 
+SIX = P(0.4, 0.25, 0.15, 0.1, 0.07, 0.03)
+XTC = {"xtc_probability": 1, "xtc_threshold": 0.12}
+
+
 @pytest.mark.parametrize(
     ("row", "settings", "left"),
     [
@@ -45,6 +49,22 @@ def P(*probs):
         ([4, 3, 0, 1, 2], {"top_n_sigma": 1, "logit_bias": {4: -1e9}}, [0, 1]),
         ([2, 0], {"top_n_sigma": 2}, [0, 1]),
         ([0, -65504, -65500], {}, [0, 2]),
+        (SIX, {"top_a": 0.5}, [0, 1, 2, 3]),
+        (SIX, {"top_a": 0.625}, [0, 1, 2, 3]),
+        (SIX, {"top_a": 1, "min_keep": 4}, [0, 1, 2, 3]),
+        (SIX, {"top_h": 0.5}, [0, 1]),
+        (SIX, {"top_h": 0.01}, [0]),
+        (SIX, {"top_h": 0.01, "min_keep": 3}, [0, 1, 2]),
+        ([0] * 300, {"top_h": 0.5}, list(range(50))),
+        ([0] * 300, {"top_h": 1}, list(range(100))),
+        ([0] * 300, {"top_h": 0.5, "min_keep": 200}, list(range(200))),
+        ([0, -40, -40], {"top_h": 0.51}, [0]),
+        ([0, -40, -40], {"top_h": 0.52}, [0, 1]),
+        ([0, -1000, -1000], {"top_h": 0.9}, [0]),
+        (SIX, XTC | {"xtc_exempt": [0]}, [0, 2, 3, 4, 5]),
+        (SIX, XTC | {"xtc_exempt": [2, 5, 10**6]}, [2, 3, 4, 5]),
+        (SIX, XTC | {"xtc_exempt": [0], "min_keep": 5}, [0, 1, 2, 3, 4, 5]),
+        ([0] * 300, XTC | {"xtc_threshold": 0.001, "xtc_exempt": [7]}, [7, 299]),
     ],
 )
 @pytest.mark.parametrize("padding", [0, 20000])
@@ -63,6 +83,9 @@ def test_tokens_left(make, row, settings, left, padding):
         ([2, 1, 0], {"top_k": 99}, [0.6652, 0.2447, 0.09]),
         ([1, 0, 9], {"vocab_size": 2}, [0.7311, 0.2689]),
         ([2, 1, 0], {"temperature": 1e308}, [1 / 3] * 3),
+        (SIX, {"smoothing_factor": 1}, [0.420, 0.337, 0.161, 0.062, 0.020, 0.001]),
+        ([0, -2], {"smoothing_factor": 0.25, "smoothing_curve": 3}, [0.8808, 0.1192]),
+        ([0, -1], {"smoothing_factor": 0.25, "temperature": 0.5}, [0.7311, 0.2689]),
     ],
 )
 def test_probabilities(make, row, settings, probs):
@@ -201,3 +224,39 @@ def test_which_logprobs(make):
     assert (drawn.token, drawn.top_ids.tolist(), drawn.raw_top_ids.tolist()) == (1, [0, 1], [0, 1, 2])
     assert [drawn.logprob, *drawn.top_logprobs] == pytest.approx([-2.1269, -0.1269, -2.1269], abs=1e-4)
     assert [drawn.raw_logprob, *drawn.raw_top_logprobs] == pytest.approx([-1.4076, -0.4076, -1.4076, -2.4076], abs=1e-4)
+
+
+def left(chain, row=SIX, **mask):
+    return sorted(chain.distribution(row, **mask).ids.tolist())
+
+
+def test_begin_suppress_tokens_acts_at_the_start_of_each_reply(make):
+    chain, suppressed, everything = make(begin_suppress_tokens=[0, 1, 99]), [2, 3, 4, 5], [0, 1, 2, 3, 4, 5]
+    assert left(chain) == suppressed
+    chain.accept_prompt([3])
+    assert left(chain) == suppressed
+    chain.accept([3])
+    assert left(chain) == everything
+    chain.accept_prompt([3])
+    assert left(chain) == suppressed
+    chain.rewind(1)
+    assert left(chain) == everything
+
+
+def test_min_length_counts_the_prompt(make):
+    chain = make(min_length=3, eos_token_ids=[0], temperature=0)
+    chain.accept_prompt([5])
+    assert [chain.sample(SIX) for _ in range(3)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("limit", ["min_tokens", "min_length"])
+@pytest.mark.parametrize("padding", [0, 20000])
+def test_a_minimum_gives_way_when_only_end_tokens_are_left(make, limit, padding):
+    row, settings = np.r_[SIX, np.full(padding, -INF)], {limit: 9, "eos_token_ids": [0, 2, 10**6]}
+    assert left(make(**settings), row, allow=[0, 2, 3]) == [3]
+    assert left(make(**settings), row, allow=[0, 2]) == [0, 2]
+    assert left(make(**settings), row, bitmask=np.array([4], np.int32)) == [2]
+    assert left(make(**settings), np.where(row == row[0], 0, -INF)) == [0]
+    assert left(make(**settings, logit_bias={1: -INF}, bad_words_ids=[[3]], vocab_size=4), row) == [0, 2]
+    assert left(make(**settings, begin_suppress_tokens=[0, 1], vocab_size=3), row) == [2]
+    assert left(make(["top_k", "bans"], **settings, top_k=1), row) == [0]

@@ -9,7 +9,7 @@ import pysample
 from pysample import SamplerChain
 from pysample.core import available_isas
 from pysample.settings import SETTINGS
-from pysample.settings.stages import parse_sequence
+from pysample.settings.stages import DEFAULT_SEQUENCE, parse_sequence, with_stages
 
 SIX = ("top_k", "tail_free", "typical", "top_p", "min_p", "temperature")
 
@@ -30,6 +30,11 @@ def test_ways_to_write_a_sequence(written):
 
 def test_a_name_wins_over_letters():
     assert [parse_sequence(name) for name in ("temp", "eta", "typ")] == [("temperature",), ("eta",), ("typical",)]
+
+
+def test_missing_stages_take_their_default_places():
+    assert with_stages([]) == list(DEFAULT_SEQUENCE)
+    assert with_stages(["top_k", "xtc"], ["smoothing", "top_a", "top_k"]) == ["top_k", "top_a", "xtc", "smoothing"]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +63,14 @@ def test_a_name_wins_over_letters():
         ({"mirostat": 3}, ValueError, r"\[0, 2\]"),
         ({"mirostat": 2, "adaptive_target": 0}, ValueError, "Choose one"),
         ({"min_tokens": 3}, ValueError, "needs eos_token_ids"),
+        ({"min_length": 3}, ValueError, "needs eos_token_ids"),
+        ({"top_h": 0}, ValueError, "above 0, not 0; None is off"),
+        ({"top_h": 1.5}, ValueError, "top_h"),
+        ({"smoothing_curve": 3.5}, ValueError, r"\[1, 3\]"),
+        ({"infill": "false"}, ValueError, "true or false"),
+        ({"infill": True}, ValueError, "tokenizer"),
+        ({"sampler_sequence": "kpt", "top_a": 0.2}, ValueError, "top_a=0.2 would be ignored"),
+        ({"sampler_sequence": "ey" * 5000}, ValueError, "at most 64"),
         ({"penalty_scope": "outputs"}, ValueError, "Did you mean 'output'"),
         ({"logit_bias": {1: np.inf}}, ValueError, r"logit_bias\[1\]"),
         ({"logit_bias": {1: np.nan}}, ValueError, r"logit_bias\[1\]"),
@@ -81,6 +94,33 @@ def test_refusals(keywords, error, message):
 def test_no_number_may_be_nan_or_infinite(name, value):
     with pytest.raises(ValueError, match=name):
         SamplerChain(**{name: value})
+
+
+def nested(wrap):
+    value = 0
+    for _ in range(5000):
+        value = wrap(value)
+    return value
+
+
+HUGE_VALUES = {
+    "text": "x\n" * 500_000,
+    "number": -(10**5000),
+    "list of numbers": [10**5000] * 3,
+    "text among ids": [*range(200_000), "x" * 500_000],
+    "ragged list": [1, [2, [3]]] * 1000,
+    "deep list": nested(lambda value: [value]),
+    "deep dict": nested(lambda value: {"key": value}),
+    "array": np.full((30, 30), 0.5),
+}
+
+
+@pytest.mark.parametrize("value", HUGE_VALUES.values(), ids=HUGE_VALUES)
+def test_an_error_quotes_only_a_short_line_of_the_value(value):
+    for name in ("top_p", "min_tokens", "penalty_scope", "infill", "xtc_exempt", "bad_words_ids", "logit_bias"):
+        with pytest.raises((TypeError, ValueError), match=name) as caught:
+            SamplerChain(**{name: value})
+        assert len(str(caught.value)) < 200 and "\n" not in str(caught.value)
 
 
 def test_nothing_is_on_at_the_defaults():
@@ -116,8 +156,10 @@ def test_a_chain_keeps_its_own_copy_of_the_settings(make):
 def test_extreme_settings_still_give_a_distribution(make, extreme, width):
     names = ["repeat_penalty", "frequency_penalty", "dry_multiplier", "temperature", "dynatemp_range", "top_n_sigma"]
     row = np.linspace(-3, 3, width)
-    for name in [*names, "mirostat_tau", "mirostat_eta"]:
-        chain = make("tsdet", mirostat=2 * name.startswith("miro"), logit_bias={3: extreme}, **{name: extreme})
+    for name in [*names, "smoothing_factor", "mirostat_tau", "mirostat_eta"]:
+        chain = make(
+            [*"tsdet", "smoothing"], mirostat=2 * name.startswith("miro"), logit_bias={3: extreme}, **{name: extreme}
+        )
         chain.accept([0, 4, 0, 4, 0])
         assert all(0 <= chain.sample(row) < width for _ in range(3))
         assert chain.distribution(row).probs.sum() == pytest.approx(1)
