@@ -19,25 +19,38 @@ def boundary(chain, row, u):
 def everything(chain, row, us, **mask):
     left = chain.distribution(row, **mask)
     draws = [chain.sample_logprobs(row, 2, u=u, accept=False, **mask) for u in us]
+    assert [chain.sample(row, u=u, accept=False, **mask) for u in us] == [drawn.token for drawn in draws]
     stages = [(s.tokens_left, s.entropy_bits, s.mass_kept) for s in chain.explain(row, **mask).stages]
     return left.ids.tolist(), left.probs.tolist(), [(d.token, d.logprob, *d.top_ids) for d in draws], stages
 
 
+def leaves_nothing(chain, row):
+    try:
+        chain.distribution(row)
+    except ValueError as error:
+        assert "No token is left" in str(error)
+        return True
+    return False
+
+
 def cases(group, count=40):
+    """Fails unless nearly all of the `count` can be drawn from."""
+    emptied = 0
     for number in range(count):
         rng = np.random.default_rng([group, number])
         width = pick(rng, [random_width(rng), pick(rng, WIDE)]) + 3
-        chain, row = SamplerChain(**random_settings(rng, width)), random_row(rng, width)
-        chain.accept(random_history(rng, width))
+        settings, row, history = random_settings(rng, width), random_row(rng, width), random_history(rng, width)
+        chain, reference = SamplerChain(**settings), SamplerChain(**settings, backend="numpy")
+        chain.accept(history), reference.accept(history)
         start, stop = sorted(rng.integers(0, width, 2))
         in_range = (np.arange(width) >= start) & (np.arange(width) <= stop)
         allowed = pick(rng, [in_range, rng.random(width) < pick(rng, [0.03, 0.3, 0.97]), np.ones(width, bool)])
         masked = np.where(allowed, row, -np.inf).astype(np.float32)
-        try:
-            us = boundary(chain, masked, rng.random())
-        except ValueError:
-            continue  # the bans left nothing
-        yield rng, chain, row, allowed, masked, us
+        if leaves_nothing(reference, masked):
+            emptied += 1
+            assert emptied <= count // 8 and leaves_nothing(chain, masked)
+        else:
+            yield rng, chain, row, allowed, masked, boundary(chain, masked, rng.random())
 
 
 @pytest.mark.parametrize("group", range(3))
