@@ -46,7 +46,7 @@ class Sharded:
 
 def test_metal_memory_is_asked_for_on_the_cpu():
     assert_reads_as_row(OnMetal())
-    with pytest.raises(ValueError, match="device type 8.*Copy it first"):
+    with pytest.raises(ValueError, match=r"device type 8.*Copy it first"):
         SamplerChain().sample(OnlyOnMetal())
 
 
