@@ -114,24 +114,25 @@ def id_sequences(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
         raise TypeError(f"{name} must be a list of id sequences, not {shown(value)}.")
     sequences = list(value)
     if any(isinstance(sequence, str) for sequence in sequences):
-        advice = "pysample.sequence_breakers(tokenizer, strings)" if name.startswith("dry") else "your tokenizer"
-        raise TypeError(f"{name} takes token ids, not text. Convert it with {advice}.")
+        raise TypeError(f"{name} takes token ids, not text. Text goes in bad_words, with tokenizer=.")
     unique = {_id_tuple(name, sequence) for sequence in sequences}
     if () in unique:
         raise ValueError(f"{name} holds an empty sequence.")
     return tuple(sorted(unique))
 
 
-def biases(name: str, value: Any) -> dict[int, float]:
+def bias(name: str, value: Any) -> float:
+    if not (read := number(name, value)) < math.inf:
+        raise ValueError(f"{name} must be a finite number or -inf, not {shown(value)}.")
+    return read
+
+
+def biases(name: str, value: Mapping[Any, Any]) -> dict[int, float]:
     """Sorted by id. Keys may be digits as text, which is all that JSON allows."""
-    if not isinstance(value, Mapping):
-        raise TypeError(f"{name} must map ids to numbers, not {shown(value)}.")
     read: dict[int, float] = {}
-    for key, bias in value.items():
-        token = whole(f"An id in {name}", unquoted(key) if isinstance(key, str) and key.isdecimal() else key, 0, MAX_ID)
+    for key, amount in value.items():
+        token = whole(f"An id in {name}", unquoted(key), 0, MAX_ID)
         if token in read:
             raise ValueError(f"{name} has id {token} twice.")
-        read[token] = number(f"{name}[{token}]", bias)
-        if not read[token] < math.inf:
-            raise ValueError(f"{name}[{token}] must be a finite number or -inf, not {shown(bias)}.")
+        read[token] = bias(f"{name}[{token}]", amount)
     return dict(sorted(read.items(), key=operator.itemgetter(0)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, get_args
 
+from pysample.settings.rules import RuleSettings
 from pysample.settings.samplers import SamplerSettings
 from pysample.settings.setting import Setting
 from pysample.settings.stages import Stage
@@ -11,8 +12,10 @@ Backend = Literal["c", "numpy"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 
 
-class Settings(SamplerSettings, total=False):
+class Settings(SamplerSettings, RuleSettings, total=False):
     """The keywords of `SamplerChain`. None is the default."""
+
+    tokenizer: object
 
 
 class ChainChanges(Settings, total=False):
@@ -29,7 +32,9 @@ class ChainOptions(ChainChanges, total=False):
     backend: Backend
 
 
-SETTINGS: dict[str, Setting] = {name: get_args(hint)[1] for name, hint in Settings.__annotations__.items()}
+SETTINGS: dict[str, Setting] = {
+    name: get_args(hint)[1] for name, hint in (SamplerSettings.__annotations__ | RuleSettings.__annotations__).items()
+}
 
 # What other engines call our settings, where a match by spelling would miss or mislead.
 NAMES_ELSEWHERE = {
@@ -46,4 +51,10 @@ NAMES_ELSEWHERE = {
     "mirostat_lr": "mirostat_eta",
     "dynatemp_exp": "dynatemp_exponent",
     "min_new_tokens": "min_tokens",
+    "allowed_token_ids": "allowed_ids",
+    "thinking_token_budget": "reasoning_budget",
+    "guided_json": "json_schema",
+    "guided_regex": "regex",
+    "guided_choice": "choices",
+    "guided_grammar": "grammar",
 }

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from pysample.inputs import values
 from pysample.settings.setting import Setting, above_zero, detail, ids, off_when_negative, real, share, whole, window
+from pysample.settings.text import read_biases, read_breakers, read_words
 
 
 def _read_scope(name: str, value: Any) -> str:
@@ -21,7 +22,7 @@ class SamplerSettings(TypedDict, total=False):
     """Every stage is off at its defaults."""
 
     logit_bias: Annotated[
-        Mapping[int, float] | None, Setting("logit_bias", {}, dict, values.biases, "add to these ids; -inf bans")
+        Mapping[Any, float] | None, Setting("logit_bias", {}, dict, read_biases, "add to these ids or texts; -inf bans")
     ]
     repeat_penalty: Annotated[float | None, above_zero(real("penalties", 1, "scale down tokens seen in the window"))]
     frequency_penalty: Annotated[float | None, real("penalties", 0, "subtract for each use of a token", _ANY)]
@@ -39,11 +40,15 @@ class SamplerSettings(TypedDict, total=False):
     dry_allowed_length: Annotated[int | None, detail(whole("dry", 2, "the shortest repeat that DRY penalises"))]
     dry_penalty_last_n: Annotated[int | None, window("dry", "tokens that DRY looks back over")]
     dry_sequence_breakers: Annotated[
-        _Sequences, detail(Setting("dry", (), tuple, values.id_sequences, "id sequences that a repeat cannot span"))
+        Iterable[str | int | Iterable[int]] | None,
+        detail(Setting("dry", (), tuple, read_breakers, "texts or id sequences that a repeat cannot span")),
     ]
     no_repeat_ngram_size: Annotated[int | None, whole("bans", 0, "never repeat an n-gram of this size")]
     bad_words_ids: Annotated[
         _Sequences, Setting("bans", (), tuple, values.id_sequences, "id sequences that are never completed")
+    ]
+    bad_words: Annotated[
+        Iterable[str] | None, Setting("bans", (), tuple, read_words, "words or phrases that are never completed")
     ]
     begin_suppress_tokens: Annotated[_Ids, ids("bans", "ids that cannot be the reply's first token")]
     min_tokens: Annotated[int | None, whole("bans", 0, "ban the end tokens until this many are generated")]

@@ -1,6 +1,5 @@
 """One face for the tokenizers that users have: transformers', `tokenizers.Tokenizer` and `llama_cpp.Llama`."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Hashable
 from threading import RLock
@@ -12,21 +11,13 @@ from pysample.text.spelling import exact_tokens, fewest_tokens
 
 Derived = TypeVar("Derived")
 
-# Held only while something is worked out for the first time, so that threads that start together do it once.
-_first_time = RLock()
+_PATIENCE = 3  # seconds to wait for another thread's work, which a fork or an interrupt may have ended
+_RECENT = 32
+
 _of_tokenizer: "WeakKeyDictionary[Any, Vocabulary]" = WeakKeyDictionary()
 _of_digest: "WeakValueDictionary[bytes, Vocabulary]" = WeakValueDictionary()
 # A worker may unpickle a chain, use it and drop it, over and over.
 _lately_unpickled: "deque[Vocabulary]" = deque(maxlen=4)
-
-
-def _renew_lock() -> None:
-    global _first_time
-    _first_time = RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Vocabulary:
@@ -35,14 +26,30 @@ class Vocabulary:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._derived: dict[Hashable, Any] = {}
+        self._making: dict[Hashable, RLock] = {}
 
     def derived(self, key: Hashable, make: Callable[[], Derived]) -> Derived:
         """What `make()` gave the first time that `key` was asked for. It lives as long as this, and is not pickled."""
         if key not in self._derived:
-            with _first_time:
+            # The lock only saves threads that start together from each doing the work. Nothing depends on getting it.
+            lock = self._making.setdefault(key, RLock())
+            is_held = lock.acquire(timeout=_PATIENCE)
+            try:
                 if key not in self._derived:
-                    self._derived[key] = make()
+                    self._derived.setdefault(key, make())
+            finally:
+                if is_held:
+                    lock.release()
         value: Derived = self._derived[key]
+        return value
+
+    def recent(self, kind: str, key: Hashable, make: Callable[[], Derived]) -> Derived:
+        """As `derived`, for keys that come from requests: only the latest of each kind are kept."""
+        kept: dict[Hashable, Derived] = self.derived(kind, dict)
+        value = kept.pop(key, None)
+        kept[key] = value = make() if value is None else value
+        if len(kept) > _RECENT:
+            kept.pop(next(iter(kept.copy())), None)
         return value
 
     # ---- From tokens to text ----
@@ -95,6 +102,10 @@ class Vocabulary:
         """The model's own end token, if the tokenizer knows it."""
         return self._source.eos()
 
+    def end_of_turn(self) -> int | None:
+        """The token with which the model ends its turn, or else its end token."""
+        return self._source.end_of_turn()
+
     def end_of_generation(self) -> list[int]:
         """Every token at which llama.cpp would stop, ascending."""
         return list(self.derived("ends", self._source.end_of_generation))
@@ -126,12 +137,11 @@ def _unpickled(digest: bytes, packed: bytes) -> Vocabulary:
     import pickle
     import zlib
 
-    with _first_time:
-        if (vocabulary := _of_digest.get(digest)) is None:
-            vocabulary = Vocabulary(pickle.loads(zlib.decompress(packed)))
-            vocabulary.derived("pickled", lambda: (digest, packed))
-            _of_digest[digest] = vocabulary
-            _lately_unpickled.append(vocabulary)
+    if (vocabulary := _of_digest.get(digest)) is None:
+        vocabulary = Vocabulary(pickle.loads(zlib.decompress(packed)))
+        vocabulary.derived("pickled", lambda: (digest, packed))
+        vocabulary = _of_digest.setdefault(digest, vocabulary)
+        _lately_unpickled.append(vocabulary)
     return vocabulary
 
 
@@ -152,18 +162,16 @@ def _source_of(tokenizer: object) -> Source:
     )
 
 
-def _known(tokenizer: object) -> Vocabulary | None:
-    # `in` is False for what cannot be weakly referred to, such as a model's name, where `get` would raise.
-    vocabulary = _of_tokenizer[tokenizer] if tokenizer in _of_tokenizer else None  # noqa: SIM401
-    return vocabulary if vocabulary and vocabulary._source.describes(tokenizer) else None
-
-
 def vocabulary_of(tokenizer: object) -> Vocabulary:
     """The same object for the same tokenizer, until that gains tokens or another end token."""
     if isinstance(tokenizer, Vocabulary):
         return tokenizer
-    if vocabulary := _known(tokenizer):
-        return vocabulary
-    with _first_time:
-        vocabulary = _of_tokenizer[tokenizer] = _known(tokenizer) or Vocabulary(_source_of(tokenizer))
-    return vocabulary
+    try:
+        known = _of_tokenizer.get(tokenizer)
+    except TypeError:  # What cannot be a key, such as a model's name, is no tokenizer either.
+        known = None
+    if known is None:
+        return _of_tokenizer.setdefault(tokenizer, Vocabulary(_source_of(tokenizer)))
+    if not known._source.describes(tokenizer):
+        known = _of_tokenizer[tokenizer] = Vocabulary(_source_of(tokenizer))
+    return known

@@ -14,6 +14,7 @@ from pysample.settings import SETTINGS
 from pysample.settings.config import Config
 from pysample.settings.infill import Infill
 from pysample.settings.stages import Stage
+from pysample.text.breakers import SharedSequences
 
 _BYTES, _IDS, _from_buffer = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.from_buffer
 _BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
@@ -27,6 +28,15 @@ def _pack_sequences(sequences: Sequence[Sequence[int]]) -> tuple[Any, ...]:
     lengths = list(map(len, sequences))
     ids = ffi.new("int32_t[]", list(itertools.chain.from_iterable(sequences)))
     return ids, ffi.new("int32_t[]", [0, *itertools.accumulate(lengths)]), len(lengths), max(lengths)
+
+
+def _pack_shared_sequences(sequences: Sequence[Sequence[int]]) -> tuple[Any, ...]:
+    """What text stands for runs to thousands of sequences, and is the same for request after request."""
+    if not isinstance(sequences, SharedSequences):
+        return _pack_sequences(sequences)
+    packed: tuple[Any, ...] = sequences.packed or _pack_sequences(sequences)
+    sequences.packed = packed
+    return packed
 
 
 def _pack_biases(biases: dict[int, float]) -> tuple[Any, ...]:
@@ -43,7 +53,7 @@ _REALS, _WHOLES = _settings_held_as("double"), _settings_held_as("int32_t")
 _LIST_PACKERS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "logit_bias": _pack_biases,
     **dict.fromkeys(_settings_held_as("ps_ids"), _pack_ids),
-    **dict.fromkeys(_settings_held_as("ps_sequences"), _pack_sequences),
+    **dict.fromkeys(_settings_held_as("ps_sequences"), _pack_shared_sequences),
 }
 
 

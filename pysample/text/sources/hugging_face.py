@@ -5,7 +5,7 @@ from typing import Any
 
 from pysample.extras import require
 from pysample.text.sources import Tokens
-from pysample.text.sources.names import Join, bytes_of_names, end_tokens
+from pysample.text.sources.names import Join, bytes_of_names, end_of_turn, end_tokens
 
 
 def _tokens(names: list[str | None], join: Join, added: list[int], special: set[int]) -> Tokens:
@@ -81,6 +81,9 @@ class FastSource:
     def eos(self) -> list[int]:
         return [] if self._end_name is None or (token := self._id_of(self._end_name)) is None else [token]
 
+    def end_of_turn(self) -> int | None:
+        return end_of_turn(self._id_of, self.eos())
+
     def end_of_generation(self) -> list[int]:
         return sorted({*self.eos(), *end_tokens(self._id_of)})
 
@@ -118,6 +121,9 @@ class SlowSource:
 
     def eos(self) -> list[int]:
         return [self._ids[name]] if (name := self._stamp[1]) in self._ids else []
+
+    def end_of_turn(self) -> int | None:
+        return end_of_turn(self._ids.get, self.eos())
 
     def end_of_generation(self) -> list[int]:
         return sorted({*self.eos(), *end_tokens(self._ids.get)})

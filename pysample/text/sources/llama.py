@@ -115,6 +115,10 @@ class LlamaSource:
         api, vocab, _, _owner = self._open()
         return [token] if (token := api.llama_vocab_eos(vocab)) >= 0 else []
 
+    def end_of_turn(self) -> int | None:
+        api, vocab, _, _owner = self._open()
+        return next((token for token in (api.llama_vocab_eot(vocab), *self.eos()) if token >= 0), None)
+
     def end_of_generation(self) -> list[int]:
         api, vocab, size, _owner = self._open()
         return [token for token in range(size) if api.llama_vocab_is_eog(vocab, token)]

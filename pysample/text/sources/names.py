@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 Join = Callable[[list[str]], str]  # a tokenizer's own way from names to text
 
 # llama.cpp ends a generation at a token with any of these names, whatever the model calls its end token.
+_END_OF_TURN_NAMES = (
+    "<|eot_id|> <|im_end|> <|end|> <end_of_turn> <|endoftext|> <|end_of_text|> <EOT> _<EOT> [EOT] <end_of_utterance> "
+    "<\uff5cend\u2581of\u2581sentence\uff5c>"
+)
 _END_NAMES = (
-    "<|eot_id|> <|eom_id|> <|eot|> <|im_end|> <|ifm|im_end|> <|end|> <|return|> <|call|> <|calls|> <|flush|> "
-    "<|endoftext|> <|end_of_text|> <end_of_turn> <end_of_utterance> </s> <eos> <turn|> <|tool_response> <EOT> _<EOT> "
-    "[EOT] [EOS] [e~[ <\uff5cend\u2581of\u2581sentence\uff5c> "
-    "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD] <|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame> "
-    "<|file_sep|> <|plamo:file_separator|>"
+    f"{_END_OF_TURN_NAMES} <|eom_id|> <|eot|> <|ifm|im_end|> <|return|> <|call|> <|calls|> <|flush|> </s> <eos> "
+    "<turn|> <|tool_response> [EOS] [e~[ <|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD] <|fim_repo|> <|repo_name|> "
+    "<fim-repo> <REPO> <reponame> <|file_sep|> <|plamo:file_separator|>"
 )
 
 _SPACE_MARK = "\u2581"
@@ -32,6 +34,12 @@ def end_tokens(id_of: Callable[[str], int | None]) -> set[int]:
     if any(id_of(name) is not None for name in ("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="')):
         ends.pop("</s>", None)  # In these vocabularies it is HTML.
     return set(ends.values())
+
+
+def end_of_turn(id_of: Callable[[str], int | None], eos: list[int]) -> int | None:
+    """llama.cpp takes whichever of the names it meets first. Here the model's own end token comes first among them."""
+    named = [token for name in _END_OF_TURN_NAMES.split() if (token := id_of(name)) is not None]
+    return next(iter([token for token in eos if token in named] or named or eos), None)
 
 
 def _joins_to(join: Join, names: list[str], text: str) -> bool:

@@ -1,0 +1,50 @@
+"""Bitmasks as the engines take them: bit `t % 32` of word `t // 32` allows token `t`, and ids past the end are masked."""
+
+from collections.abc import Collection
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits: TypeAlias = NDArray[np.int32]
+
+
+def only(ids: Collection[int]) -> Bits:
+    array = np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else np.fromiter(ids, np.int64, len(ids))
+    allowed = np.zeros((array.max(initial=0) // 32 + 1) * 32, bool)
+    allowed[array] = True
+    return np.packbits(allowed, bitorder="little").view(np.int32)
+
+
+def one(token: int) -> Bits:
+    bits = np.zeros(token // 32 + 1, np.uint32)
+    bits[-1] = 1 << token % 32
+    return bits.view(np.int32)
+
+
+def both(first: Bits | None, second: Bits | None) -> Bits | None:
+    """None allows all."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first[: len(second)] & second[: len(first)]
+
+
+def either(first: Bits, second: Bits) -> Bits:
+    short, long = sorted((first, second), key=len)
+    bits = long.copy()
+    bits[: len(short)] |= short
+    return bits
+
+
+def without(bits: Bits, denied: Bits) -> Bits:
+    bits = bits.copy()
+    bits[: len(denied)] &= ~denied[: len(bits)]
+    return bits
+
+
+def sole_token(bits: Bits) -> int | None:
+    if np.count_nonzero(bits) != 1:
+        return None
+    place = int(bits.astype(bool).argmax())
+    word = int(bits[place]) & 0xFFFFFFFF
+    return 32 * place + word.bit_length() - 1 if word.bit_count() == 1 else None
