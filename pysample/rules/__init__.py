@@ -86,7 +86,10 @@ class Rules:
         length, reply_start = start + len(tokens), transcript.reply_start
         if ahead := len(transcript.tokens) - start:
             # What `check` has read is usually what was then accepted, and need not be read twice.
-            if transcript.tokens[start:].tolist() == tokens[:ahead] and [*transcript.generated[start:]] == generated[:ahead]:
+            if (
+                transcript.tokens[start:].tolist() == tokens[:ahead]
+                and [*transcript.generated[start:]] == generated[:ahead]
+            ):
                 tokens, generated = tokens[ahead:], generated[ahead:]
             else:
                 transcript.truncate(start)

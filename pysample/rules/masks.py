@@ -1,4 +1,4 @@
-"""Bitmasks as the engines take them: bit `t % 32` of word `t // 32` allows token `t`, and ids past the end are masked."""
+"""Bitmasks as the engines take them: bit `t % 32` of word `t // 32` allows token `t`. Ids past the end are masked."""
 
 from collections.abc import Collection
 from typing import TypeAlias

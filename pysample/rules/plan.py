@@ -104,7 +104,9 @@ class Plan:
             tokens = marker_of(trigger, self._vocabulary).tokens if isinstance(trigger, str) else (trigger,)
             if len((transcript := _transcript(self.tags, tokens)).found) > 1:
                 raise ValueError(f"The trigger {shown(trigger)} holds a tag of thinking, which a grammar never reads.")
-            _try(reader, transcript, f"The grammar reads from a trigger's start, so it must begin with {shown(trigger)}")
+            _try(
+                reader, transcript, f"The grammar reads from a trigger's start, so it must begin with {shown(trigger)}"
+            )
         if self.forced and not self.tags:  # With tags, the prompt may have opened a block.
             _try(reader, _transcript(None, self.forced), "forced_tokens must fit the grammar")
 

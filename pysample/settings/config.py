@@ -55,7 +55,9 @@ class Config:
         if self.vocabulary:
             self._defaults = self._defaults | {"eos_token_ids": tuple(self.vocabulary.end_of_generation())}
         is_same_text = earlier and text.AS_IDS_READS.isdisjoint(changes)
-        self._ids: dict[str, Any] = earlier._ids if earlier and is_same_text else text.as_ids(self.given, self.vocabulary)
+        self._ids: dict[str, Any] = (
+            earlier._ids if earlier and is_same_text else text.as_ids(self.given, self.vocabulary)
+        )
         self.values = SimpleNamespace()
         vars(self.values).update(self._defaults | self.given | self._ids)
 

@@ -61,7 +61,7 @@ def _text_or_ids(help: str, longest: int) -> Setting:
 def _read_triggers(name: str, value: Any) -> tuple[int | str, ...]:
     texts, rest = texts_and_rest(name, value if isinstance(value, Iterable | Iterator) else [value])
     ids = [values.whole(f"An id in {name}", token, 0, MAX_WIDTH - 1) for token in rest]
-    triggers = *dict.fromkeys(ids), *texts
+    triggers: tuple[int | str, ...] = *dict.fromkeys(ids), *texts
     if "" in texts:
         raise ValueError(f"{name} holds an empty text.")
     if len(triggers) > MAX_TRIGGERS:

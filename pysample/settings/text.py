@@ -37,9 +37,13 @@ def texts_and_rest(name: str, value: Any) -> tuple[tuple[str, ...], list[Any]]:
     return tuple(texts), [item for item in items if not isinstance(item, str)]
 
 
+class TextWithoutTokenizerError(TypeError, ValueError):
+    """Both, since either the setting has the wrong type or another is missing."""
+
+
 def needed(vocabulary: Vocabulary | None, name: str, text: str) -> Vocabulary:
     if vocabulary is None:
-        raise ValueError(f"{name} has the text {shown(text)}, which needs tokenizer=.")
+        raise TextWithoutTokenizerError(f"{name} has the text {shown(text)}, which needs tokenizer=.")
     return vocabulary
 
 

@@ -24,7 +24,7 @@ class _WeightlessModel:
         params = api.llama_model_default_params()
         params.vocab_only = True
         if overrides:
-            params.kv_overrides = ctypes.cast(overrides, ctypes.POINTER(api.llama_model_kv_override))
+            params.kv_overrides = ctypes.cast(ctypes.c_char_p(overrides), ctypes.POINTER(api.llama_model_kv_override))
         level = logger.level
         with tempfile.TemporaryDirectory() as folder:
             with open(path := os.path.join(folder, "vocabulary.gguf"), "wb") as file:
@@ -75,7 +75,7 @@ class LlamaSource:
 
     def _open(self) -> tuple[Any, Any, int, object]:
         """The API, the vocabulary, its size, and its owner, which the caller holds while it uses them."""
-        api, owner = _api(), self._llama and self._llama()
+        api, owner = _api(), self._llama() if self._llama else None
         if owner is None or owner.model is None:
             owner = self._weightless = self._weightless or _WeightlessModel(self._needed_metadata(), self._overrides)
         vocab = api.llama_model_get_vocab(owner.model)
