@@ -1,19 +1,23 @@
 """Describes the extension module to cffi. Paths are relative to the project's root, where setuptools runs."""
 
 import re
+import sysconfig
 from pathlib import Path
 
+import numpy
 from cffi import FFI
 
 CSRC = Path("csrc")
-USER_STAGE = 'extern "Python" bool call_user_stage(void *, int32_t, const int32_t *, double *, int32_t);'
+STABLE_ABI = [] if sysconfig.get_config_var("Py_GIL_DISABLED") else [("Py_LIMITED_API", "0x030b0000")]
 
 ffibuilder = FFI()
-ffibuilder.cdef(re.sub(r"(?m)^#.*", "", (CSRC / "pysample.h").read_text()) + USER_STAGE)
+for header in ("pysample.h", "binding/binding.h"):
+    ffibuilder.cdef(re.sub(r"(?m)^#.*", "", (CSRC / header).read_text()))
 ffibuilder.set_source(
     "pysample._core",
-    '#include "pysample.h"',
+    '#include "binding/module.h"',
     sources=sorted(path.as_posix() for path in CSRC.rglob("*.c")),
     depends=sorted(path.as_posix() for path in CSRC.rglob("*.h")),
-    include_dirs=[CSRC.as_posix()],
+    include_dirs=[CSRC.as_posix(), numpy.get_include()],
+    define_macros=STABLE_ABI,
 )

@@ -126,6 +126,11 @@ int32_t ps_chain_length(const ps_chain *chain);
 ps_status ps_chain_accept(ps_chain *chain, const int32_t *tokens, int32_t count, bool generated);
 /* `count` is at most the chain's length. */
 void ps_chain_rewind(ps_chain *chain, int32_t count);
+/* Returns to an earlier state's generators and length. Since then the history may only have grown. */
+void ps_chain_undo(ps_chain *chain, const ps_state *earlier);
+/* Makes room for one more token. After it, deciding a draw writes nothing that the chain remembers. */
+ps_status ps_chain_reserve(ps_chain *chain);
+bool ps_chain_ends_at(const ps_chain *chain, int32_t token);
 
 /* ---- Reading logits ---- */
 
@@ -152,6 +157,7 @@ typedef struct {
     int64_t byte_count;
     const int64_t *ids; /* in any order; NULL for no limit */
     int64_t id_count;
+    bool overrides; /* no stage runs but the picker, so that none can remove a forced token */
 } ps_mask;
 
 /* 1 to PS_MAX_WIDTH adjacent logits, at any alignment. */
@@ -176,15 +182,15 @@ typedef struct {
 
 typedef struct {
     bool wanted;
-    double logprob; /* of the token drawn */
+    double logprob; /* of the token drawn; -inf for a given one that is no candidate */
     ps_leaders leaders;
 } ps_logprobs;
 
 /* One draw, in two steps so that a batch can move all of its chains or none. All zeros asks for a plain draw. */
 typedef struct {
     const ps_mask *mask;
-    bool has_u, has_token; /* a given token is treated as the one drawn */
-    double u;
+    bool has_u, has_coin, has_token; /* a given token is treated as the one drawn */
+    double u, coin;
     int32_t token;
     ps_logprobs final, raw;
     bool used_u, used_coin;
@@ -203,9 +209,12 @@ typedef struct {
     int32_t count;
     const int32_t *ids;
     const double *logits;
+    double mass; /* the sum of their exponentials */
 } ps_survivors;
 
 ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, bool ranked, ps_survivors *out);
+/* Sorts tokens from the highest logit down, and equals by id. `spare` has 16 bytes for each. */
+void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare);
 
 typedef struct {
     int32_t tokens_left;

@@ -1,4 +1,4 @@
-"""Loads the C core and picks its instruction set."""
+"""Loads the C core, starts it and picks its instruction set."""
 
 import itertools
 import os
@@ -26,6 +26,14 @@ def isa() -> str:
     """The instruction set in use: "avx512", "avx2", "neon" or "portable". `PYSAMPLE_ISA` forces one."""
     return str(ffi.string(lib.ps_isa()).decode())
 
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+lib.py_start(id(_cores))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lib.py_forked)
 
 _forced = os.environ.get("PYSAMPLE_ISA", "").strip().lower()
 if not lib.ps_isa_use((_forced or available_isas()[0]).encode()):

@@ -9,8 +9,11 @@ def bad_logit(index: int) -> ValueError:
     return ValueError(f"The logit at index {index} is NaN or +inf. Only finite numbers and -inf can be sampled.")
 
 
+NOTHING_LEFT = "No token is left to draw: every one is masked, banned or -inf."
+
+
 def nothing_left() -> ValueError:
-    return ValueError("No token is left to draw: every one is masked, banned or -inf.")
+    return ValueError(NOTHING_LEFT)
 
 
 def outside_row(source: str, token: int, width: int) -> ValueError:

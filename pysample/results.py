@@ -36,6 +36,13 @@ class Distribution:
     probs: NDArray[np.float64]
     width: int
 
+    @staticmethod
+    def of_ranked(ids: NDArray[np.int64], logits: NDArray[np.float64], width: int) -> "Distribution":
+        """From logits that fall from 0, which it overwrites."""
+        with np.errstate(under="ignore"):
+            probs = np.exp(logits, out=logits)
+            return Distribution(ids, np.divide(probs, probs.sum(), out=probs), width)
+
     @property
     def entropy_bits(self) -> float:
         probs = self.probs[self.probs > 0]
@@ -43,7 +50,11 @@ class Distribution:
 
     def prob(self, id: int) -> float:
         """One token's probability; 0 if it was removed."""
-        return float(self.probs[self.ids == values.whole("id", id, 0, self.width - 1)].sum())
+        return Distribution.chance(self, values.whole("id", id, 0, self.width - 1))
+
+    def chance(self, token: int) -> float:
+        """Like `prob`, for `verify`: any token will do, and the answer need only be as accurate as a draw."""
+        return float(self.probs[self.ids == token].sum())
 
     def dense(self) -> NDArray[np.float64]:
         """The probabilities as a full row, by id."""

@@ -40,4 +40,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented():
-    assert [name for name in SETTINGS if f"`{name}" not in text_of(ROOT / "docs" / "samplers.md")] == []
+    manual = "".join(map(text_of, PAGES))
+    assert [name for name in SETTINGS if f"`{name}" not in manual] == []

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "pysample.h"
+
 #ifdef _MSC_VER
 #include <intrin.h>
 #define ALWAYS_INLINE static __forceinline
@@ -102,6 +104,11 @@ static inline int32_t lower_bound(const int32_t *ids, int32_t count, int32_t id)
     int32_t first = 0;
     for (; count > 1; count -= count / 2) first += ids[first + count / 2 - 1] < id ? count / 2 : 0;
     return first + (count == 1 && ids[first] < id);
+}
+
+static inline bool has_id(ps_ids set, int32_t id) {
+    int32_t at = lower_bound(set.ids, set.count, id);
+    return at < set.count && set.ids[at] == id;
 }
 
 #endif

@@ -13,7 +13,7 @@ static history_needs needs_of(const ps_settings *settings) {
     return (history_needs){.penalty_window = has_stage(settings, PS_PENALTIES) ? settings->repeat_last_n : 0,
                            .dry_window = has_stage(settings, PS_DRY) ? settings->dry_penalty_last_n : 0,
                            .ngram_size = settings->no_repeat_ngram_size,
-                           .has_picker = last_stage(settings) >= PS_MIROSTAT};
+                           .has_picker = kind_of(last_stage(settings)) == PICKS};
 }
 
 static bool start_history(history *h, const ps_settings *settings, const ps_state *state) {
@@ -75,3 +75,13 @@ ps_status ps_chain_accept(ps_chain *chain, const int32_t *tokens, int32_t count,
 }
 
 void ps_chain_rewind(ps_chain *chain, int32_t count) { history_rewind(&chain->history, count); }
+
+void ps_chain_undo(ps_chain *chain, const ps_state *earlier) {
+    history_rewind(&chain->history, chain->history.length - earlier->length);
+    mt19937_load(&chain->draws, earlier->draw_words);
+    mt19937_load(&chain->coins, earlier->coin_words);
+}
+
+ps_status ps_chain_reserve(ps_chain *chain) { return history_reserve(&chain->history) ? PS_OK : PS_NO_MEMORY; }
+
+bool ps_chain_ends_at(const ps_chain *chain, int32_t token) { return has_id(chain->settings->eos_token_ids, token); }

@@ -17,12 +17,17 @@ ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *i
     candidates c;
     step s = chain_open(chain, &c, scratch, input);
     if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
+    double mass = candidates_mass(&c);
     candidates_absorb(&c);
     if (ranked) candidates_order(&c, RANKED);
     list all = ranked ? candidates_list(&c) : c.pool.extras;
     to_logits(all, c.softmax, 0);
-    *out = (ps_survivors){all.count, all.ids, all.values};
+    *out = (ps_survivors){all.count, all.ids, all.values, mass};
     return candidates_status(&c);
+}
+
+void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare) {
+    list_sort((list){logits, ids, count}, RANKED, spare, 16 * (size_t)count);
 }
 
 /* What the survivors weighed in the input. The bulk still holds its logits; the extras' are read again. */

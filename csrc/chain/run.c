@@ -28,6 +28,7 @@ step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const
 ps_status chain_run(candidates *c, step *s, int32_t end) {
     for (; s->position < end && !candidates_status(c); s->position++) {
         ps_stage stage = s->settings->stages[s->position];
+        if (c->input.mask && c->input.mask->overrides && kind_of(stage) != PICKS) continue;
         if (kind_of(stage) == EDITS)
             candidates_begin_edits(c);
         else

@@ -21,6 +21,7 @@ static void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_draw *d
 static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_draw *draw) {
     candidates c;
     step s = chain_open(chain, &c, scratch, input);
+    if (draw->has_coin) s.given_coin = &draw->coin;
     if (!history_reserve(&chain->history)) candidates_fail(&c, PS_NO_MEMORY, 0);
     if (draw->has_token && draw->token >= input->width) candidates_fail(&c, PS_BAD_TOKEN_ID, draw->token);
     if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
@@ -37,7 +38,8 @@ static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *inpu
         if (drawn.id < 0 || drawn.id >= input->width) candidates_fail(&c, PS_NOTHING_LEFT, 0);
         if (candidates_status(&c)) return candidates_status(&c);
     }
-    draw->used_coin = s.used_coin;
+    draw->used_coin = s.used_coin && !draw->has_coin;
+    draw->final.logprob = -INFINITY;
     /* Learning comes before the reports, which overwrite adaptive-p's side values. */
     draw->learned =
         has_picker && is_candidate ? picker_learn(&c, &s, last_stage(s.settings), drawn) : history_learned(s.history);
@@ -48,8 +50,7 @@ static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *inpu
 
 static void commit(ps_chain *chain, const ps_draw *draw, bool accept) {
     if (draw->used_u) mt19937_advance(&chain->draws), mt19937_advance(&chain->draws);
-    /* Deciding reserved the room. It is gone only if a signal handler has used the chain since. */
-    if (!accept || !history_reserve(&chain->history)) return;
+    if (!accept) return;
     if (draw->used_coin) mt19937_advance(&chain->coins);
     history_push(&chain->history, draw->token, true, draw->learned);
 }

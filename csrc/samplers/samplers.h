@@ -13,6 +13,7 @@ typedef struct {
     void *user_context;
     int32_t position; /* in the settings' stages */
     const mt19937 *coins;
+    const double *given_coin; /* in place of the generator's, or NULL */
     bool used_coin;
     bool may_end; /* no mask or ban has removed the settings' `infill_end` */
 } step;
@@ -62,11 +63,6 @@ static inline double limited_change(softmax how, double change) { return clamp(c
 static inline void remove_token(candidates *c, int32_t id) {
     double *value = candidates_edit_one(c, id);
     if (value) *value = -INFINITY;
-}
-
-static inline bool has_id(ps_ids set, int32_t id) {
-    int32_t at = lower_bound(set.ids, set.count, id);
-    return at < set.count && set.ids[at] == id;
 }
 
 #endif

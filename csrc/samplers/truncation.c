@@ -101,7 +101,8 @@ static void drop_best_but(candidates *c, int32_t count, ps_ids exempt) {
 void xtc(candidates *c, step *s) {
     if (s->settings->xtc_threshold > 0.5 || !candidates_more_than(c, 1)) return;
     s->used_coin = true;
-    if (mt19937_peek(s->coins, 0) / 4294967296.0 > s->settings->xtc_probability) return;
+    double coin = s->given_coin ? *s->given_coin : mt19937_peek(s->coins, 0) / 4294967296.0;
+    if (coin > s->settings->xtc_probability) return;
     candidates_order(c, RANKED);
     int32_t dropped = candidates_count(c, candidates_value_at(c, log_with_margin(s->settings->xtc_threshold))) - 1;
     if (dropped <= 0 || !candidates_more_than(c, dropped + s->settings->min_keep - 1)) return;

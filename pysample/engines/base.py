@@ -1,19 +1,24 @@
 """What a chain asks of its backend."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask
-from pysample.results import Logprobs
+from pysample.results import Distribution
 from pysample.settings.config import Config
 
 Ids = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+# A built-in function with its arguments bound. It runs no bytecode, so nothing can interrupt a series of them.
+Step: TypeAlias = Callable[[], Any]
+# The fields of a Logprobs, of which only the token unless the request asks for more.
+Drawn: TypeAlias = tuple[Any, ...]
 
 
 class State(NamedTuple):
@@ -27,20 +32,17 @@ class State(NamedTuple):
 
 
 class Request(NamedTuple):
-    u: float | None = None
-    token: int | None = None  # treat this token as the one drawn
-    top: int | None = None  # report logprobs, with this many leaders
+    """What is asked of one draw. The binding reads the fields in this order."""
+
+    u: float = -1.0  # from 0: in place of the chain's own random number
+    accept: bool = True
+    top: int = -1  # from 0: report logprobs, with this many leaders
     raw: bool = False
+    token: int = -1  # from 0: treat this token as the one drawn
+    coin: float = -1.0  # from 0: in place of XTC's own
 
 
-class Decision(Protocol):
-    """Draws that are made, but have not moved their chains yet."""
-
-    def logprobs(self) -> list[Logprobs]:
-        """Only if the request asked for them."""
-
-    def commit(self, accept: bool) -> Ids:
-        """Moves the chains and gives the tokens."""
+PLAIN = Request()
 
 
 class Report(NamedTuple):
@@ -56,11 +58,10 @@ def seed_words(seed: int) -> list[int]:
 
 
 class Engine(ABC):
-    """A method that raises has changed nothing."""
+    """A method that raises has changed nothing, and one that is interrupted has made its whole change or none."""
 
     config: Config
-    user_stages: UserStages
-    batch_pointer: Any = None  # the chain in the C core, if a draw from it runs no Python
+    direct: Any = None  # the chain in the C core, if a draw from it runs no Python
 
     @abstractmethod
     def __init__(self, config: Config, start: int | State) -> None:
@@ -77,13 +78,22 @@ class Engine(ABC):
         return type(self)(self.config, seed)
 
     @abstractmethod
-    def update(self, config: Config) -> None: ...
+    def updating(self, config: Config) -> list[Step]:
+        """The steps that switch to these settings. Only the first can fail, and then it returns a true value."""
 
     @abstractmethod
-    def history(self) -> list[int]: ...
+    def undoing(self) -> Step:
+        """The step that comes back to this point, after tokens have only been drawn or added."""
 
     @abstractmethod
     def length(self) -> int: ...
+
+    @abstractmethod
+    def tail(self, start: int) -> tuple[list[int], list[int]]:
+        """The history from `start` on, and for each token 1 if it was generated."""
+
+    @abstractmethod
+    def history(self) -> list[int]: ...
 
     @abstractmethod
     def accept(self, tokens: NDArray[np.int32], generated: bool) -> None: ...
@@ -92,14 +102,14 @@ class Engine(ABC):
     def rewind(self, count: int) -> None: ...
 
     @abstractmethod
-    def sample(self, row: Row, mask: Mask | None, u: float | None, accept: bool) -> int: ...
+    def draw(self, row: Row, mask: Mask | None, request: Request) -> Drawn: ...
 
     @abstractmethod
-    def decide(self, row: Row, mask: Mask | None, request: Request) -> Decision: ...
+    def survivors(self, row: Row, mask: Mask | None) -> tuple[NDArray[Any], Floats]:
+        """What the next draw chooses from, in any order: ids, and finite logits whose highest is 0."""
 
     @abstractmethod
-    def survivors(self, row: Row, mask: Mask | None, ranked: bool) -> tuple[Ids, Floats]:
-        """What the next draw chooses from: ids, and finite logits whose highest is 0."""
+    def distribution(self, row: Row, mask: Mask | None) -> Distribution: ...
 
     @abstractmethod
     def explain(self, row: Row, mask: Mask | None, top: int) -> list[Report]:

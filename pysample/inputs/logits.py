@@ -1,4 +1,4 @@
-"""Logits as a pointer that the core can read. The common cases come first, because they run for every token."""
+"""Logits as an array that both backends can read. The core takes the usual kinds by itself; this is for all kinds."""
 
 import sys
 from typing import Any, TypeAlias
@@ -7,75 +7,81 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
-from pysample.core import ffi, lib
+from pysample.core import lib
 from pysample.inputs.arrays import BFLOAT16, as_array, widened
 
 MAX_WIDTH: int = lib.PS_MAX_WIDTH
 
-# A pointer to adjacent logits, their number, and the core's code for their type.
-Row: TypeAlias = tuple[Any, int, int]
-# The first row's three, and the distance in bytes from one row to the next.
-Rows: TypeAlias = tuple[Any, int, int, int]
+# Adjacent logits in float32, float16 or BFLOAT16.
+Row: TypeAlias = NDArray[Any]
+# Such rows, at any distance from each other.
+Rows: TypeAlias = NDArray[Any]
 
-# The tables of codes grow when torch or ml_dtypes first turn up.
-_NUMPY_CODES: dict[Any, int] = {
-    np.dtype(np.float32): lib.PS_FLOAT32,
-    np.dtype(np.float16): lib.PS_FLOAT16,
-    BFLOAT16: lib.PS_BFLOAT16,
-}
-_DTYPES = {code: dtype for dtype, code in _NUMPY_CODES.items()}
-_TORCH_CODES: dict[Any, int] = {}
-_tensor_type: Any = None
+_READABLE = {np.dtype(np.float32), np.dtype(np.float16), BFLOAT16}
+_met: set[str] = set()  # the libraries whose arrays the core has been told about
 
-_BYTES, _POINTER = ffi.typeof("char[]"), ffi.typeof("char *")
-_from_buffer, _cast = ffi.from_buffer, ffi.cast
+lib.py_know_bfloat16(id(BFLOAT16))
 
 
 def _meet_torch() -> None:
-    global _tensor_type
-    if _tensor_type is None and (torch := sys.modules.get("torch")) and hasattr(torch, "bfloat16"):
-        _TORCH_CODES.update({torch.float32: lib.PS_FLOAT32, torch.float16: lib.PS_FLOAT16})
-        _TORCH_CODES[torch.bfloat16] = lib.PS_BFLOAT16
-        _tensor_type = torch.Tensor
+    if "torch" not in _met and (dlpack := sys.modules.get("torch.utils.dlpack")) and hasattr(dlpack, "to_dlpack"):
+        lib.py_know_tensors(id(sys.modules["torch"].Tensor), id(dlpack.to_dlpack))
+        _met.add("torch")
+
+
+def _meet_ml_dtypes(bfloat16: np.dtype[Any]) -> None:
+    if "ml_dtypes" not in _met:
+        lib.py_know_bfloat16(id(bfloat16))
+        _met.add("ml_dtypes")
+
+
+def _unmasked(logits: Any) -> Any:
+    """With -inf wherever a masked array hides a logit. Converting to an array would drop the masks."""
+    if isinstance(logits, ndarray) and hasattr(logits, "filled"):
+        return np.ma.filled(logits.astype(np.float32), -np.inf) if logits.dtype.kind in "fiV" else logits
+    is_nested = isinstance(logits, list | tuple) and logits and not isinstance(logits[0], float | int | np.generic)
+    return [_unmasked(row) for row in logits] if is_nested else logits
+
+
+def _converted(array: NDArray[Any], given: Any) -> NDArray[Any]:
+    if array.dtype.kind in "cSUMm" or array.dtype.names or array.ndim == 0:
+        raise TypeError(f"Logits must be an array of real numbers, not {type(given).__name__} of {array.dtype}.")
+    if array.dtype == np.uint8 and not hasattr(given, "dtype"):
+        raise TypeError("These logits are raw bytes. Say what they hold, as with np.frombuffer(data, np.float32).")
+    if array.dtype.kind == "b":
+        raise TypeError("Logits must be real numbers, not booleans. Pass a mask as allow=.")
+    if array.dtype.kind == "u":
+        raise TypeError(
+            f"Logits of {array.dtype.name} are not their own values. If they are quantised, pass scale * "
+            "(logits.astype('f4') - zero_point). If they are bfloat16's bits, pass logits.view(ml_dtypes.bfloat16)."
+        )
+    if array.dtype.name == "bfloat16" and array.dtype.isnative:
+        _meet_ml_dtypes(array.dtype)
+        return array.view(BFLOAT16)
+    with np.errstate(over="ignore"):  # too large becomes +inf, which is reported with its index
+        return array.astype(np.float32, order="C")
 
 
 def _readable(logits: Any) -> NDArray[Any]:
     """An array in one of the core's types, whose last dimension is adjacent in memory."""
+    array = logits
     if type(logits) is not ndarray:
         _meet_torch()
-        if isinstance(logits, ndarray) and hasattr(logits, "filled"):
-            logits = np.ma.filled(logits.astype(np.float32), -np.inf)
-    array = as_array(logits)
-    if array.dtype not in _NUMPY_CODES:
-        if array.dtype.kind in "cSUMm" or array.dtype.names or array.ndim == 0:
-            raise TypeError(f"Logits must be an array of real numbers, not {type(logits).__name__} of {array.dtype}.")
-        if array.dtype == np.uint8 and not hasattr(logits, "dtype"):
-            raise TypeError("These logits are raw bytes. Say what they hold, as with np.frombuffer(data, np.float32).")
-        if array.dtype.name == "bfloat16" and array.dtype.isnative:
-            _NUMPY_CODES[array.dtype] = lib.PS_BFLOAT16
-        else:
-            with np.errstate(over="ignore"):  # too large becomes +inf, which is reported with its index
-                array = array.astype(np.float32, order="C")
+        array = as_array(_unmasked(logits))
+    if array.dtype not in _READABLE:
+        array = _converted(array, logits)
     if array.ndim == 0 or not 1 <= array.shape[-1] <= MAX_WIDTH:
         raise ValueError(f"A row holds 1 to {MAX_WIDTH} logits, but their shape is {array.shape}.")
-    return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)
+    if array.strides[-1] != array.itemsize:
+        array = np.ascontiguousarray(array)
+    readable: NDArray[Any] = array.view(BFLOAT16) if array.dtype.names else array  # the core knows that one object
+    return readable
 
 
 def read_row(logits: Any) -> Row:
-    kind = type(logits)
-    try:
-        if kind is ndarray:
-            width = logits.size
-            if 0 < width <= MAX_WIDTH and (logits.ndim == 1 or logits.shape[-1] == width):
-                return _from_buffer(_BYTES, logits), width, _NUMPY_CODES[logits.dtype]
-        elif kind is _tensor_type and logits.is_cpu and logits.is_contiguous() and not logits.is_neg():
-            width, address = logits.numel(), logits.data_ptr()
-            if address and 0 < width <= MAX_WIDTH and logits.shape[-1] == width:
-                return _cast(_POINTER, address), width, _TORCH_CODES[logits.dtype]
-    except (LookupError, ValueError, RuntimeError):
-        pass  # another type, shape or layout: converted or refused below
-
     array = _readable(logits)
+    if array.ndim == 1:
+        return array
     if array.size != array.shape[-1] == 1:
         raise ValueError(f"The logits have shape {array.shape}, a column, but one row is needed. Pass logits.ravel().")
     if array.size != array.shape[-1]:
@@ -83,11 +89,11 @@ def read_row(logits: Any) -> Row:
             f"The logits have shape {array.shape}, but one row is needed. Pass the last one, such as "
             f"logits[{'0, ' * (array.ndim - 2)}-1], or call pysample.sample_batch with a chain for each."
         )
-    return _from_buffer(_BYTES, array), array.size, _NUMPY_CODES[array.dtype]
+    return array.reshape(-1)
 
 
 def read_rows(logits: Any, count: int) -> Rows:
-    """`count` rows, at least one, at any distance from each other."""
+    """A row for each of `count` chains, at least one."""
     array = _readable(logits)
     if array.ndim == 3 and array.shape[1] == 1:
         array = array[:, 0]
@@ -96,14 +102,21 @@ def read_rows(logits: Any, count: int) -> Rows:
             f"The logits have shape {array.shape}, but {count} chains need ({count}, vocabulary). "
             "From a model's output for several positions, pass logits[:, -1]."
         )
-    first = array[0]
-    return _from_buffer(_BYTES, first), len(first), _NUMPY_CODES[first.dtype], array.strides[0]
+    return array
+
+
+def read_positions(logits: Any, guesses: int) -> Rows:
+    """One sequence's rows: one for each guess, and one after the last."""
+    array = _readable(logits)
+    if array.ndim > 3 or array.size != (guesses + 1) * array.shape[-1] or array.shape[:-1].count(1) < array.ndim - 2:
+        raise ValueError(
+            f"The logits have shape {array.shape}, but {guesses} guesses need ({guesses + 1}, vocabulary): "
+            "the row that each guess would be drawn from, and one more."
+        )
+    return array.reshape(guesses + 1, -1)
 
 
 def row_values(row: Row) -> NDArray[np.float64]:
     """A copy of the row as numbers."""
-    pointer, width, dtype = row
-    stored = _DTYPES[dtype]
-    values = widened(np.frombuffer(ffi.buffer(pointer, stored.itemsize * width), stored))
     with np.errstate(invalid="ignore"):  # a signalling NaN
-        return values.astype(np.float64)
+        return widened(row).astype(np.float64)

@@ -1,7 +1,7 @@
-"""`allow` and `bitmask`, as one mask."""
+"""`allow`, `deny` and `bitmask`, as one mask."""
 
 from collections.abc import Iterator, Set
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -9,70 +9,123 @@ from numpy.typing import NDArray
 
 from pysample import errors
 from pysample.inputs.arrays import as_array, as_vector, integer_vector
+from pysample.inputs.spelling import shown
 
-# start, stop, bits, ids. A token is allowed if it is in the range, and in the bits and ids where they are not None.
-# The bits are little-endian, in an adjacent array of any integer type. The engines check that the ids are in the row.
-Mask: TypeAlias = tuple[int, int, NDArray[Any] | None, NDArray[np.int64] | None]
+
+class Mask(NamedTuple):
+    """A token is allowed if it is in the range, and in the bits and the ids where they are given."""
+
+    start: int
+    stop: int
+    bits: NDArray[Any] | None = None  # little-endian, in an adjacent array of any integer type
+    ids: NDArray[np.int64] | None = None  # the engines check that they are in the row
+    overrides: bool = False  # it leaves a forced token, so no stage runs but the picker
+
 
 _WORDS, _IDS = np.dtype(np.int32), np.dtype(np.int64)
 _FEW = 16  # more zeros and ones than this are a mask of the wrong type, whatever its length, and not ids
+_TRUE_AS_INTEGER = (1, 255, -1)
 
 
 def _is_ready(array: Any, dtype: np.dtype[Any]) -> bool:
-    """Whether the core can read it as it is. That is the usual case, and it comes up for every token."""
+    """Whether the core can read it as it is."""
     return type(array) is ndarray and array.dtype == dtype and array.ndim == 1 and array.flags.c_contiguous
 
 
-def _only_zeros_and_ones(numbers: NDArray[Any]) -> bool:
-    return bool(numbers.min() >= 0 and numbers.max() <= 1)
+def _true_value(numbers: NDArray[Any]) -> int | None:
+    """The one number other than 0 among them, as in a mask. None if there are several."""
+    if len({numbers.item(0), numbers.item(len(numbers) // 2), numbers.item(-1)} - {0}) > 1:
+        return None
+    lowest, highest = int(numbers.min()), int(numbers.max())
+    true = highest or lowest or 1
+    return true if ((numbers == 0) | (numbers == true)).all() else None
 
 
-def _read_bitmask(bitmask: Any) -> NDArray[Any]:
-    words = integer_vector("bitmask", bitmask)
-    if words.itemsize < 4:
-        raise TypeError(f"bitmask must be 32-bit words, not {words.dtype.name}.")
-    if words.itemsize > 4 and words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
-        raise ValueError("bitmask must be 32-bit words, but holds larger numbers.")
-    return words.astype(_WORDS, order="C", copy=False)
+def _read_bitmask(bitmask: Any, width: int) -> NDArray[Any]:
+    words = bitmask
+    if not _is_ready(words, _WORDS):
+        words = integer_vector("bitmask", bitmask)
+        if words.itemsize < 4:
+            raise TypeError(f"bitmask must be 32-bit words, not {words.dtype.name}.")
+        if words.itemsize > 4 and words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
+            raise ValueError("bitmask must be 32-bit words, but holds larger numbers.")
+    if len(words) == width > _FEW and _true_value(words) == 1:
+        raise ValueError("bitmask has a 0 or 1 for each token, not a bit. Pass it as booleans in allow=.")
+    ready: NDArray[Any] = words.astype(_WORDS, order="C", copy=False)
+    return ready
 
 
-def _read_allow(allow: Any, width: int, vocab_size: int | None) -> Mask:
-    if isinstance(allow, range) and allow:
-        for end in (allow[0], allow[-1]):
+def refuse_mask_of_integers(name: str, ids: NDArray[Any], is_full_width: bool) -> None:
+    """Ids that take one value beside 0 may well be meant as a mask, which would allow quite other tokens."""
+    is_long = len(ids) > _FEW
+    if not (is_full_width or is_long) or (true := _true_value(ids)) is None:
+        return
+    if true == 1 or (is_full_width and is_long) or (true in _TRUE_AS_INTEGER and (is_full_width or 0 in ids)):
+        raise ValueError(
+            f"{name} holds {len(ids)} numbers that are all 0 or {true}, which is ambiguous. "
+            "Pass a mask as booleans, or ids as a range or without repeats."
+        )
+
+
+def _read_tokens(name: str, tokens: Any, width: int, vocab_size: int | None) -> Mask:
+    """The mask that allows just these."""
+    if isinstance(tokens, range) and tokens:
+        for end in (tokens[0], tokens[-1]):
             if not 0 <= end < width:
-                raise errors.outside_row("allow", end, width)
-        if allow.step == 1:
-            return allow.start, allow.stop, None, None
-        return 0, width, None, np.arange(allow.start, allow.stop, allow.step, dtype=np.int64)
+                raise errors.outside_row(name, end, width)
+        if tokens.step == 1:
+            return Mask(tokens.start, tokens.stop)
+        return Mask(0, width, None, np.arange(tokens.start, tokens.stop, tokens.step, dtype=np.int64))
 
-    array = as_array(list(allow) if isinstance(allow, Set | Iterator) else allow)
+    array = (
+        tokens if type(tokens) is ndarray else as_array(list(tokens) if isinstance(tokens, Set | Iterator) else tokens)
+    )
     if array.ndim == 0:
-        raise TypeError(f"allow must be ids, a range or a bool array (in a batch, one for each row), not {allow!r}.")
+        raise TypeError(
+            f"{name} must be ids, a range or a bool array (in a batch, one for each row), not {shown(tokens)}."
+        )
     is_full_width = array.size in (width, vocab_size)
     if array.dtype.kind == "b":
         if not is_full_width:
-            raise ValueError(f"allow has {array.size} booleans, but the row has {width} logits.")
-        return 0, width, np.packbits(as_vector("allow", array), bitorder="little"), None
-    ids = integer_vector("allow", array)
-    if (is_full_width or len(ids) > _FEW) and _only_zeros_and_ones(ids):
-        raise ValueError(
-            f"allow holds {len(ids)} numbers that are all 0 or 1, which is ambiguous. "
-            "Pass a mask as booleans, or ids as a range or without repeats."
-        )
-    return 0, width, None, ids.astype(_IDS, order="C")
+            raise ValueError(f"{name} has {array.size} booleans, but the row has {width} logits.")
+        return Mask(0, width, np.packbits(as_vector(name, array), bitorder="little"))
+    ids = array if _is_ready(array, _IDS) else integer_vector(name, array)
+    refuse_mask_of_integers(name, ids, is_full_width)
+    return Mask(0, width, None, ids.astype(_IDS, order="C", copy=not ids.flags.aligned))
 
 
-def read_mask(allow: Any, bitmask: Any, width: int, vocab_size: int | None) -> Mask | None:
-    if bitmask is not None and not _is_ready(bitmask, _WORDS):
-        bitmask = _read_bitmask(bitmask)
-    if bitmask is not None and len(bitmask) == width > _FEW and _only_zeros_and_ones(bitmask):
-        raise ValueError("bitmask has a 0 or 1 for each token, not a bit. Pass it as booleans in allow=.")
-    if allow is None:
-        return None if bitmask is None else (0, width, bitmask, None)
-    if _is_ready(allow, _IDS) and len(allow) and allow.item(-1) > 1 and allow.flags.aligned:
-        return 0, width, bitmask, allow
-    start, stop, bits, ids = _read_allow(allow, width, vocab_size)
-    if bits is None or bitmask is None:
-        return start, stop, bitmask if bits is None else bits, ids
-    more_bits = bitmask.view(np.uint8)
-    return start, stop, bits[: len(more_bits)] & more_bits[: len(bits)], ids
+def _bits_without(denied: Mask, width: int) -> NDArray[np.uint8]:
+    if denied.bits is not None:
+        return ~denied.bits
+    if denied.ids is not None and len(denied.ids) <= _FEW:  # as in backtracking: not worth a pass over the row
+        bits = np.full((width + 7) // 8, 0xFF, np.uint8)
+        for token in denied.ids.tolist():
+            bits[token // 8] &= 0xFF ^ 1 << token % 8
+        return bits
+    allowed = np.ones(width, bool)
+    allowed[slice(denied.start, denied.stop) if denied.ids is None else denied.ids] = False
+    return np.packbits(allowed, bitorder="little")
+
+
+def _read_deny(deny: Any, width: int, vocab_size: int | None) -> NDArray[np.uint8]:
+    denied = _read_tokens("deny", deny, width, vocab_size)
+    if denied.ids is not None and (strays := denied.ids[denied.ids.view(np.uint64) >= width]).size:
+        raise errors.outside_row("deny", int(strays[0]), width)
+    return _bits_without(denied, width)
+
+
+def narrowed(mask: Mask | None, bits: NDArray[Any], width: int, overrides: bool = False) -> Mask:
+    """What both the mask and these bits allow."""
+    if mask is None:
+        return Mask(0, width, bits, None, overrides)
+    if mask.bits is not None:
+        first, second = mask.bits.view(np.uint8), bits.view(np.uint8)
+        bits = first[: len(second)] & second[: len(first)]
+    return Mask(mask.start, mask.stop, bits, mask.ids, overrides)
+
+
+def read_mask(allow: Any, bitmask: Any, deny: Any, width: int, vocab_size: int | None) -> Mask | None:
+    mask = None if allow is None else _read_tokens("allow", allow, width, vocab_size)
+    if bitmask is not None:
+        mask = narrowed(mask, _read_bitmask(bitmask, width), width)
+    return mask if deny is None else narrowed(mask, _read_deny(deny, width, vocab_size), width)

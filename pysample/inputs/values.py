@@ -97,7 +97,7 @@ def token_ids(name: str, value: Any) -> NDArray[np.int32]:
     return whole_numbers(name, value, MAX_ID, "id").astype(np.int32)
 
 
-def _id_tuple(name: str, value: Any) -> tuple[int, ...]:
+def id_tuple(name: str, value: Any) -> tuple[int, ...]:
     # Breakers come by the thousand, and NumPy takes microseconds for each.
     if type(value) in (list, tuple) and all(type(token) is int and 0 <= token <= MAX_ID for token in value):
         return tuple(value)
@@ -105,7 +105,7 @@ def _id_tuple(name: str, value: Any) -> tuple[int, ...]:
 
 
 def id_set(name: str, value: Any) -> tuple[int, ...]:
-    return tuple(sorted(set(_id_tuple(name, value))))
+    return tuple(sorted(set(id_tuple(name, value))))
 
 
 def id_sequences(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
@@ -115,7 +115,7 @@ def id_sequences(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
     sequences = list(value)
     if any(isinstance(sequence, str) for sequence in sequences):
         raise TypeError(f"{name} takes token ids, not text. Text goes in bad_words, with tokenizer=.")
-    unique = {_id_tuple(name, sequence) for sequence in sequences}
+    unique = {id_tuple(name, sequence) for sequence in sequences}
     if () in unique:
         raise ValueError(f"{name} holds an empty sequence.")
     return tuple(sorted(unique))

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import threading
 import warnings
 
 import numpy as np
@@ -34,9 +33,16 @@ def test_a_batch_is_a_loop_of_sample(threads):
         assert tokens.tolist() == expected == [chain.history[-1] for chain in chains]
 
 
-def test_threads_are_used_when_the_work_pays():
-    sample_batch(chains_for(ROWS), ROWS, threads=2)
-    assert any(thread.name.startswith("pysample") for thread in threading.enumerate())
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
+def test_threads_are_used_only_when_the_work_pays():
+    code = """
+import os, numpy, pysample
+for width in 1000, 600000:
+    before = len(os.listdir("/proc/self/task"))
+    pysample.sample_batch(pysample.SamplerChain().spawn(4), numpy.zeros((4, width), "f4"), threads=3)
+    print(len(os.listdir("/proc/self/task")) - before)
+"""
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split() == ["0", "2"]
 
 
 def test_the_seed_does_not_depend_on_the_row_or_thread(make):
@@ -98,7 +104,7 @@ def test_a_bad_row_is_named_and_no_chain_moves(threads, first):
 
 def test_refusals():
     first, second = chains_for(range(2))
-    with pytest.raises(ValueError, match="row 2: The chain of row 0 is listed twice"):
+    with pytest.raises(ValueError, match=r"row 2: The chain of row 0 is listed twice.*spawn"):
         sample_batch([first, second, first], ROWS[:3])
     with pytest.raises(TypeError, match="row 1"):
         sample_batch([first, None], ROWS[:2])

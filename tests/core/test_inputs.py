@@ -92,6 +92,9 @@ def test_an_array_on_a_gpu_says_what_to_do():
 
 def test_a_masked_array_keeps_its_mask(make):
     assert make().distribution(np.ma.array([1, 2, 3], mask=[0, 1, 0])).ids.tolist() == [2, 0]
+    rows = [np.array([1.0, 2, 3]), np.ma.array([1.0, 2, 3], mask=[0, 0, 1])]
+    for batch in (rows, [[row] for row in rows], np.ma.stack(rows)):
+        assert sample_batch(make(temperature=0).spawn(2), batch).tolist() == [2, 1]
 
 
 def test_no_other_array_library_is_imported():
@@ -127,6 +130,11 @@ def test_the_row_is_never_written(make):
         (["1", "2"], TypeError, "real numbers"),
         ([1j], TypeError, "real numbers"),
         (bytearray(16), TypeError, "raw bytes"),
+        (np.array([True, False]), TypeError, "allow="),
+        ([True, False], TypeError, "allow="),
+        (np.ones(5, np.uint8), TypeError, "quantised"),
+        (np.ones(5, np.uint16), TypeError, "bfloat16"),
+        (np.ma.array(np.ones(5, np.uint16)), TypeError, "bfloat16"),
     ],
 )
 def test_bad_logits(make, logits, error, message):
@@ -163,7 +171,6 @@ def test_huge_logits_are_not_mistaken_for_infinite(make):
         ({"allow": [9, 3, 3]}, [3, 9]),
         ({"allow": np.array([3, 9], ">u2")}, [3, 9]),
         ({"allow": misaligned(np.array([3, 9]))}, [3, 9]),
-        ({"allow": iter([3, 9])}, [3, 9]),
         ({"allow": range(9, 0, -6)}, [3, 9]),
         ({"allow": range(255, 258)}, [255, 256, 257]),
         ({"allow": [[i in (3, 699) for i in range(700)]]}, [3, 699]),
@@ -174,10 +181,24 @@ def test_huge_logits_are_not_mistaken_for_infinite(make):
         ({"bitmask": [0b1100], "allow": [40, 3, 1]}, [3]),
         ({"bitmask": [0b1100], "allow": range(3, 50)}, [3]),
         ({"bitmask": [0b1100], "allow": np.arange(700) % 2 == 1}, [3]),
+        ({"bitmask": np.array([0b1100], np.int32), "allow": np.array([1, 3, 40])}, [3]),
+        ({"bitmask": np.array([[0b1100]], np.int32), "allow": range(3, 50)}, [3]),
+        ({"allow": np.array([3, 5, 7, 9, 11])[::2]}, [3, 7, 11]),
+        ({"deny": range(1, 699)}, [0, 699]),
+        ({"deny": np.arange(2, 700)}, [0, 1]),
+        ({"deny": np.arange(700) != 8}, [8]),
+        ({"deny": [], "allow": [4]}, [4]),
+        ({"deny": {3, 8}, "allow": range(7, 10), "bitmask": [0b1110000000]}, [7, 9]),
     ],
 )
-def test_masks(mask, left):
-    assert SamplerChain().distribution(np.zeros(700), **mask).ids.tolist() == left
+def test_masks(make, mask, left):
+    row = np.zeros(700, np.float32)
+    assert sorted({make().sample(row, u=u, **mask) for u in np.arange(0.01, 1, 0.02)}) == left
+    assert make().distribution(row, **mask).ids.tolist() == left
+
+
+def test_a_mask_may_be_an_iterator(make):
+    assert make().distribution(ROW * 0, allow=iter([3, 9, 10]), deny=iter([9])).ids.tolist() == [3, 10]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +213,16 @@ def test_masks(mask, left):
         ({"allow": range(5, 5)}, ValueError, "No token is left"),
         ({"allow": np.arange(700) % 2}, ValueError, "ambiguous"),
         ({"allow": np.arange(690) % 2}, ValueError, "ambiguous"),
+        ({"allow": (np.arange(700) % 2 * 255).astype(np.uint8)}, ValueError, "0 or 255, which is ambiguous"),
+        ({"allow": np.arange(700) % 2 * 255}, ValueError, "ambiguous"),
+        ({"allow": np.full(700, 255, np.uint8)}, ValueError, "ambiguous"),
+        ({"allow": np.arange(690) % 2 * 255}, ValueError, "ambiguous"),
+        ({"allow": np.arange(700) % 2 * 100}, ValueError, "ambiguous"),
+        ({"deny": np.arange(700) % 2}, ValueError, "deny holds .*ambiguous"),
+        ({"deny": [3, 700]}, ValueError, "deny has id 700, outside"),
+        ({"deny": [-1]}, ValueError, "deny has id -1, outside"),
+        ({"deny": range(700)}, ValueError, "No token is left"),
+        ({"deny": 5}, TypeError, "deny must be ids"),
         ({"bitmask": np.ones(700, np.int32)}, ValueError, "not a bit"),
         ({"allow": [True, False]}, ValueError, "2 booleans"),
         ({"allow": [1.5]}, TypeError, "integers"),

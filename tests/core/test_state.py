@@ -1,6 +1,7 @@
 """History, rewinding, updates, copies and stored chains."""
 
 import copy
+import dataclasses
 import json
 import pickle
 import subprocess
@@ -168,3 +169,66 @@ def test_a_long_history_in_one_piece_or_many(make):
     for piece in np.array_split(history, 200):
         pieces.accept(piece)
     np.testing.assert_array_equal(whole.filter(ROW), pieces.filter(ROW))
+
+
+def test_format_1_follows_the_default_order_as_it_grows():
+    plain = SamplerChain(top_k=5).__getstate__()
+    order = "penalties dry bans top_n_sigma top_k tail_free typical top_p min_p epsilon eta xtc temperature"
+    plain |= {"format": 1, "settings": {"top_k": 5, "sampler_sequence": tuple(order.split())}}
+    del plain["spawned"], plain["verified"]
+    chain = SamplerChain.__new__(SamplerChain)
+    chain.__setstate__(plain)
+    chain.update(top_a=0.5)
+    assert chain.settings == {"top_k": 5, "top_a": 0.5}
+
+
+class Labelled(SamplerChain):
+    __slots__ = ("in_slot", "unset")
+
+    def __init__(self, label, **settings):
+        super().__init__(**settings)
+        self.label, self.in_slot = label, [label]
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [Labelled.copy, copy.copy, copy.deepcopy, lambda c: c.spawn(1)[0], lambda c: pickle.loads(pickle.dumps(c))],
+)
+def test_a_subclass_keeps_its_attributes(duplicate):
+    chain = Labelled("a", top_k=3)
+    twin = duplicate(chain)
+    assert (type(twin), twin.label, twin.in_slot, hasattr(twin, "unset")) == (Labelled, "a", ["a"], False)
+    twin.sample(ROW)
+    assert chain.history == []
+
+
+def test_spawned_chains_keep_the_history_and_go_their_own_ways(used):
+    again, state = used.copy(), used.__getstate__()
+    children = used.spawn(3) + used.spawn(2)
+    assert all((child.history, child.settings) == (used.history, used.settings) for child in children)
+    assert used.__getstate__() == state | {"spawned": 5}
+    family = [*children, *children[0].spawn(2), *pickle.loads(pickle.dumps(used)).spawn(2), used]
+    assert len({chain.seed for chain in family}) == len(family)
+    texts = [tokens(child) for child in children]
+    assert len(set(map(tuple, texts))) == len(texts)
+    assert [tokens(child) for child in again.spawn(5)] == texts
+
+
+def test_spawning_is_the_same_on_both_backends_and_after_a_reset():
+    chain = SamplerChain(seed=3)
+    first = tokens(chain.spawn(2)[1])
+    chain.reset()
+    assert tokens(chain.spawn(2)[1]) == first == tokens(SamplerChain(seed=3, backend="numpy").spawn(2)[1])
+    assert chain.spawn(0) == []
+    with pytest.raises(ValueError, match="n must be"):
+        chain.spawn(-1)
+
+
+def test_a_wide_distribution_is_like_any_other():
+    row = np.random.default_rng(0).normal(size=5000).astype(np.float32)
+    wide = SamplerChain().distribution(row)
+    assert wide.chance(7) == pytest.approx(wide.prob(7), rel=1e-6)
+    assert wide.chance(5000) == 0
+    assert wide.ids.tolist() == np.argsort(-row, kind="stable").tolist()
+    for duplicate in (copy.copy, lambda d: pickle.loads(pickle.dumps(d)), lambda d: dataclasses.replace(d, width=5000)):
+        assert repr(duplicate(SamplerChain().distribution(row))) == repr(wide)

@@ -1,4 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import Future
 
 import numpy as np
 from random_chains import zipf_row
@@ -10,8 +12,18 @@ SETTINGS = {"top_p": 0.9, "repeat_penalty": 1.3, "dry_multiplier": 0.5, "no_repe
 
 
 def together(*jobs):
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        return [future.result() for future in [pool.submit(job) for job in jobs]]
+    """On daemon threads, so that a deadlock fails the test and does not keep the process alive."""
+
+    def run(job, future):
+        try:
+            future.set_result(job())
+        except Exception as error:
+            future.set_exception(error)
+
+    futures = [Future() for _ in jobs]
+    for job, future in zip(jobs, futures, strict=True):
+        threading.Thread(target=run, args=(job, future), daemon=True).start()
+    return [future.result(timeout=120) for future in futures]
 
 
 def drawing(chain, count=300):
@@ -49,3 +61,19 @@ def test_changes_from_another_thread_leave_a_sound_chain():
     together(drawing(chain), meddle)
     assert len(chain.history) == 300
     assert drawing(chain.copy(), 20)() == drawing(chain, 20)()
+
+
+def test_a_thread_that_samples_without_pause_does_not_starve_another():
+    chain, done = SamplerChain([lambda ids, logits: time.sleep(0.002) or logits]), threading.Event()
+
+    def busy():
+        while not done.is_set():
+            chain.sample([0.0], accept=False)
+
+    def latecomer():
+        for token in range(20):
+            chain.accept(token)
+        done.set()
+
+    together(busy, latecomer)
+    assert chain.history == list(range(20))

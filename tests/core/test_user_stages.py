@@ -1,3 +1,6 @@
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -81,3 +84,23 @@ def test_a_stage_may_not_change_another_chain_of_its_batch(make, change):
         sample_batch([earlier, make([lambda ids, logits: change(earlier)])], np.zeros((2, 8)))
     assert caught.value.row == 1
     assert [earlier.sample([0])] == earlier.history
+
+
+def unseen(ids, logits, history):
+    assert not history.flags.writeable
+    return np.where(np.isin(ids, history), -np.inf, logits)
+
+
+def test_a_stage_gets_the_history_of_the_chain_that_runs_it(make):
+    chain = make([unseen, "temperature"], temperature=0)
+    twins = [chain.copy(), pickle.loads(pickle.dumps(chain)), *chain.spawn(1)]
+    for each in (chain, *twins):
+        assert [each.sample([3, 2, 1]) for _ in range(3)] == [0, 1, 2]
+    chain.rewind(2), twins[0].reset()
+    assert sample_batch([chain, twins[0]], [[3, 2, 1]] * 2).tolist() == [1, 0]
+
+
+def test_a_history_that_the_user_has_bound_is_kept(make):
+    bound = np.array([0])
+    bound.flags.writeable = False
+    assert make([partial(unseen, history=bound), "temperature"], temperature=0).sample([3, 2, 1]) == 1

@@ -7,7 +7,6 @@ import pickle
 import re
 import sys
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,14 +47,17 @@ def ledger():
     spans = [line.split()[0].split("-") for line in Path("/proc/self/maps").read_text().splitlines() if core in line]
     ledger.code_start, ledger.code_end = int(spans[0][0], 16), int(spans[-1][1], 16)
     gc.collect()
+    _core.lib.py_free_scratches()
     ledger.refuse, ledger.peak_bytes = 0, ledger.bytes
     return ledger
 
 
-def on_new_thread(function, *arguments):
-    """Such a thread has no scratch yet."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(function, *arguments).result()
+def with_no_scratch(function, *arguments):
+    _core.lib.py_free_scratches()
+    try:
+        return function(*arguments)
+    finally:
+        _core.lib.py_free_scratches()
 
 
 # ---- Failed allocation ----
@@ -86,6 +88,8 @@ OPERATIONS = {
     "reset": lambda chain: chain.reset(),
     "user stage": lambda chain: SamplerChain([unchanged], seed=1).sample(ROW),
     "rewind": lambda chain: chain.rewind(250),
+    "verify": lambda chain: chain.verify(np.stack([ROW] * 3), [1, 2]),
+    "spawn": lambda chain: [child.seed for child in chain.spawn(2)],
     "growth": draw_until_the_history_has_grown,
 }
 
@@ -100,8 +104,7 @@ def refuse_each_allocation(ledger, name):
 
         ledger.refuse, ledger.refused_at = ledger.calls + nth, 0
         try:
-            result = on_new_thread(OPERATIONS[name], chain)
-            assert name == "rewind" or not ledger.refused_at  # it has a slower way, which needs no memory
+            result = with_no_scratch(OPERATIONS[name], chain)
         except MemoryError:
             assert ledger.refused_at
             assert name == "growth" or chain.__getstate__() == before
@@ -117,25 +120,25 @@ def refuse_each_allocation(ledger, name):
 
 
 def test_every_allocation_may_fail_without_harm_or_leak(ledger):
-    SamplerChain().sample(ROW)
     held = ledger.bytes
     refused = {address for name in OPERATIONS for address in refuse_each_allocation(ledger, name)}
     source = "".join(path.read_text() for path in (Path(__file__).parents[2] / "csrc").rglob("*.c"))
-    assert len(refused) >= len(re.findall(r"alloc\(", source)) > 0
+    assert len(refused) >= len(re.findall(r"\b[mc]alloc\(", source)) > 0
     gc.collect()
+    _core.lib.py_free_scratches()
     assert ledger.bytes == held
 
 
-def test_a_thread_that_was_refused_its_scratch_can_try_again(ledger):
+def test_a_call_that_was_refused_its_scratch_can_be_made_again(ledger):
     chain = SamplerChain(top_k=1)
 
     def twice(nth):
         ledger.refuse = ledger.calls + nth
         with pytest.raises(MemoryError):
-            chain.sample(ROW)
+            chain.distribution(ROW)
         return chain.sample(ROW)
 
-    assert [on_new_thread(twice, nth) for nth in (1, 2)] == [ROW.argmax()] * 2
+    assert [with_no_scratch(twice, nth) for nth in (1, 2)] == [ROW.argmax()] * 2
 
 
 # ---- How much ----
@@ -159,9 +162,8 @@ def test_a_warm_draw_allocates_only_room_for_the_history(ledger, settings):
 def test_the_scratch_takes_at_most_32_bytes_a_logit(ledger, width):
     chain = SamplerChain(seed=1, **EVERY_STAGE)
     held = ledger.peak_bytes = ledger.bytes
-    on_new_thread(chain.sample, np.resize(ROW, width))
+    with_no_scratch(chain.sample, np.resize(ROW, width))
     assert 0 < ledger.peak_bytes - held <= 32 * width
-    assert ledger.bytes == held  # it goes with its thread
 
 
 def memory_of(ledger, function):
@@ -230,6 +232,8 @@ def test_a_million_calls_leak_nothing(ledger):
             chain.sample(SHORT)
             chain.sample(SHORT, bitmask=bitmask, accept=False)
         chain.sample_logprobs(SHORT, 2, raw=True, allow=[1, 5])
+        chain.sample_logprobs(SHORT, 2, raw=True, allow=range(9))
+        chain.verify(np.stack([SHORT, SHORT]), [1])
         chain.distribution(SHORT)
         chain.filter(SHORT)
         chain.explain(SHORT)

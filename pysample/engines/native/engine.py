@@ -1,96 +1,111 @@
 """A chain in the C core."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pysample import errors
 from pysample.core import ffi, lib
-from pysample.engines.base import Decision, Engine, Floats, Ids, Report, Request, State, seed_words
-from pysample.engines.native.draws import Draws
-from pysample.engines.native.packing import Leaders, PackedSettings, mask_fields, pack_state, unpack_state, view
-from pysample.engines.native.scratch import last_error, out_of_memory, owned, reserved_scratch, this_thread
+from pysample.engines.base import Drawn, Engine, Floats, Ids, Report, Request, State, Step, seed_words
+from pysample.engines.native.faults import error_for, out_of_memory
+from pysample.engines.native.packing import Leaders, PackedSettings, pack_state, unpack_state, view
+from pysample.engines.native.unranked import Unranked, ranked
 from pysample.engines.user_stages import UserStages
-from pysample.inputs.logits import Row
+from pysample.inputs.logits import Row, Rows
 from pysample.inputs.masks import Mask
+from pysample.results import Distribution
 from pysample.settings.config import Config
 
-_NULL, _ps_sample = ffi.NULL, lib.ps_sample
+_FEW_TO_RANK = 1024
 
 
-class _Callback(UserStages):
-    """What the core hands back when it reaches a user's stage."""
+def _state_of(pointer: Any) -> Any:
+    """Its arrays are the chain's own, and hold until that changes."""
+    state = ffi.new("ps_state *")
+    lib.ps_chain_state(pointer, state)
+    return state
 
-    stages: tuple[Any, ...]
 
+class _Callback:
+    """What the core calls when it reaches a user's stage. It is apart from the engine to avoid a cycle."""
 
-@ffi.def_extern()  # type: ignore[untyped-decorator]
-def call_user_stage(context: Any, position: int, ids: Any, logits: Any, count: int) -> bool:
-    try:
-        callback, values = ffi.from_handle(context), view(logits, count, np.float64)
-        with reserved_scratch():
-            values[:] = callback.call(callback.stages[position], view(ids, count, np.int32), values)
-    except BaseException as error:  # it cannot cross the core, and is raised again on the other side
-        this_thread.stage_error = error
-        return False
-    return True
+    stages: UserStages | None
+    pointer: Any
+
+    def __call__(self, position: int, ids: Ids, logits: Floats) -> Floats:
+        assert self.stages
+        return self.stages.call(self.stages.stages[position], ids, logits, self._history)
+
+    def _history(self) -> NDArray[np.int32]:
+        state = _state_of(self.pointer)
+        return view(state.tokens, state.length, np.int32)
 
 
 class NativeEngine(Engine):
-    user_stages: _Callback
-
     def __init__(self, config: Config, start: int | State) -> None:
+        stages = UserStages(config.stages) if config.has_user_stages else None
         if isinstance(start, State):
             state, _arrays = pack_state(start)
-            self._start(config, PackedSettings(config), state, None)
+            self._start(config, PackedSettings(config), stages, state, None)
         else:
-            self._start(config, PackedSettings(config), _NULL, start)
+            self._start(config, PackedSettings(config), stages, ffi.NULL, start)
 
-    def _start(self, config: Config, settings: PackedSettings, state: Any, seed: int | None) -> None:
-        self.user_stages = _Callback()
-        self._context = ffi.new_handle(self.user_stages)
-        self.pointer = owned(lib.ps_chain_new(settings.pointer, self._context, state), lib.ps_chain_free)
-        self._use(config, settings)
+    def _start(
+        self, config: Config, settings: PackedSettings, stages: UserStages | None, state: Any, seed: int | None
+    ) -> None:
+        self.config, self._settings, self._callback = config, settings, _Callback()
+        pointer = lib.ps_chain_new(settings.pointer, ffi.cast("void *", id(self._callback)), state)
+        if not pointer:
+            raise out_of_memory()
+        self.pointer, self.address = ffi.gc(pointer, lib.ps_chain_free), int(ffi.cast("uintptr_t", pointer))
+        self._callback.stages, self._callback.pointer = stages, pointer
+        self.direct = None if stages else pointer
         if seed is not None:
             words = seed_words(seed)
-            lib.ps_chain_seed(self.pointer, words, len(words))
-
-    def _use(self, config: Config, settings: PackedSettings) -> None:
-        self.config, self._settings, self.user_stages.stages = config, settings, config.stages
-        self.batch_pointer = None if config.has_user_stages else self.pointer
-
-    def _borrow_state(self) -> Any:
-        state = ffi.new("ps_state *")
-        lib.ps_chain_state(self.pointer, state)
-        return state
+            lib.ps_chain_seed(pointer, words, len(words))
 
     def state(self) -> State:
-        return unpack_state(self._borrow_state())
+        return unpack_state(_state_of(self.pointer))
 
     def _twin(self, state: Any, seed: int | None) -> Self:
         twin = object.__new__(type(self))
-        twin._start(self.config, self._settings, state, seed)
+        twin._start(self.config, self._settings, self._callback.stages, state, seed)
         return twin
 
     def copy(self, seed: int | None) -> Self:
-        return self._twin(self._borrow_state(), seed)
+        return self._twin(_state_of(self.pointer), seed)
 
     def restarted(self, seed: int) -> Self:
-        return self._twin(_NULL, seed)
+        return self._twin(ffi.NULL, seed)
 
-    def update(self, config: Config) -> None:
-        # Held before the core switches, so that an interrupt cannot free what the core points to.
-        self._incoming = settings = PackedSettings(config, self._settings)
-        if lib.ps_chain_update(self.pointer, settings.pointer, not config.has_same_picker(self.config)):
-            raise out_of_memory()
-        self._use(config, settings)
+    def updating(self, config: Config) -> list[Step]:
+        settings = PackedSettings(config, self._settings)
+        stages = UserStages(config.stages) if config.has_user_stages else None
+        return [
+            partial(lib.ps_chain_update, self.pointer, settings.pointer, not config.has_same_picker(self.config)),
+            partial(setattr, self, "config", config),
+            partial(setattr, self, "_settings", settings),
+            partial(setattr, self, "direct", None if stages else self.pointer),
+            partial(setattr, self._callback, "stages", stages),
+        ]
 
-    def history(self) -> list[int]:
-        state = self._borrow_state()
-        return list(ffi.unpack(state.tokens, state.length))
+    def undoing(self) -> Step:
+        return partial(lib.ps_chain_undo, self.pointer, _state_of(self.pointer))
 
     def length(self) -> int:
-        return int(lib.ps_chain_length(self.pointer))
+        return lib.ps_chain_length(self.pointer)  # type: ignore[no-any-return]
+
+    def tail(self, start: int) -> tuple[list[int], list[int]]:
+        state = _state_of(self.pointer)
+        count = max(0, state.length - start)
+        return ffi.unpack(state.tokens + start, count), ffi.unpack(state.generated + start, count)
+
+    def history(self) -> list[int]:
+        state = _state_of(self.pointer)
+        return ffi.unpack(state.tokens, state.length)  # type: ignore[no-any-return]
 
     def accept(self, tokens: NDArray[np.int32], generated: bool) -> None:
         if lib.ps_chain_accept(self.pointer, ffi.from_buffer("int32_t[]", tokens), len(tokens), generated):
@@ -99,38 +114,44 @@ class NativeEngine(Engine):
     def rewind(self, count: int) -> None:
         lib.ps_chain_rewind(self.pointer, count)
 
-    def sample(self, row: Row, mask: Mask | None, u: float | None, accept: bool) -> int:
-        logits, width, dtype = row
-        scratch, packed = this_thread.scratch, _NULL if mask is None else [mask_fields(mask)]
-        token: int = _ps_sample(self.pointer, scratch, logits, width, dtype, packed, -1.0 if u is None else u, accept)
-        if token < 0:
-            raise last_error(scratch, width)
-        return token
+    def draw(self, row: Row, mask: Mask | None, request: Request) -> Drawn:
+        chains, masks = [self.address], [mask]
+        out: list[Any] = []
+        if status := lib.py_draw(id(chains), id(row), id(masks), id(request), 1, id(out)):
+            raise error_for(status, out[-1][1], len(row))
+        return (out[0].item(),) if request.top < 0 else out[0]
 
-    def decide(self, row: Row, mask: Mask | None, request: Request) -> Decision:
-        draws = Draws([self.pointer], (*row, 0), [mask] if mask else [], request)
-        if failure := draws.decide_rows():
-            raise failure[1]
-        return draws
+    def _look(self, function: Any, row: Row, mask: Mask | None, *arguments: Any) -> list[Any]:
+        out: list[Any] = []
+        if status := function(self.pointer, id(row), id(mask), *arguments, id(out)):
+            raise error_for(status, out[-1][1], len(row))
+        return out
 
-    def _inspect(self, function: Any, row: Row, mask: Mask | None, *arguments: Any) -> None:
-        scratch = this_thread.scratch
-        packed = _NULL if mask is None else ffi.new("ps_mask *", mask_fields(mask))
-        if function(self.pointer, scratch, ffi.new("ps_row *", (*row, packed)), *arguments):
-            raise last_error(scratch, row[1])
+    def survivors(self, row: Row, mask: Mask | None) -> tuple[NDArray[Any], Floats]:
+        ids, logits, _ = self._look(lib.py_survive, row, mask)
+        return ids, logits
 
-    def survivors(self, row: Row, mask: Mask | None, ranked: bool) -> tuple[Ids, Floats]:
-        left = ffi.new("ps_survivors *")
-        self._inspect(lib.ps_survive, row, mask, ranked, left)
-        with reserved_scratch():
-            ids, logits = view(left.ids, left.count, np.int32), view(left.logits, left.count, np.float64)
-            return ids.astype(np.int64), logits.copy()
+    def distribution(self, row: Row, mask: Mask | None) -> Distribution:
+        ids, logits, mass = self._look(lib.py_survive, row, mask)
+        return ranked(ids, logits, len(row)) if len(ids) <= _FEW_TO_RANK else Unranked.of(ids, logits, mass, len(row))
 
     def explain(self, row: Row, mask: Mask | None, top: int) -> list[Report]:
         count = len(self.config.stages) + 1
         leaders = Leaders(count, top)
         reports = ffi.new("ps_report[]", [{"leaders": leaders.room(i)} for i in range(count)])
-        self._inspect(lib.ps_explain, row, mask, reports)
+        self._look(lib.py_explain, row, mask, reports)
         return [
             Report(r.tokens_left, r.entropy, r.mass_kept, *leaders.read(i, r.leaders)) for i, r in enumerate(reports)
         ]
+
+
+def draw_together(
+    engines: Sequence[Any], rows: Rows, masks: list[Mask | None], request: Request, threads: int
+) -> list[Any]:
+    """One draw for each of several direct engines, all or none. Gives [an array of tokens], or each row's Drawn."""
+    chains = [engine.address for engine in engines]
+    out: list[Any] = []
+    if status := lib.py_draw(id(chains), id(rows), id(masks), id(request), threads, id(out)):
+        row, token = out[-1]
+        raise errors.in_row(error_for(status, token, rows.shape[1]), row)
+    return out

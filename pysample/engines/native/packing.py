@@ -1,4 +1,4 @@
-"""Settings, masks and state as the core's structs, and its arrays as NumPy's."""
+"""Settings and state as the core's structs, and its arrays as NumPy's."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,14 +9,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from pysample.core import ffi, lib
 from pysample.engines.base import State
-from pysample.inputs.masks import Mask
 from pysample.settings import SETTINGS
 from pysample.settings.config import Config
 from pysample.settings.infill import Infill
 from pysample.settings.stages import Stage
 from pysample.text.breakers import SharedSequences
 
-_BYTES, _IDS, _from_buffer = ffi.typeof("uint8_t[]"), ffi.typeof("int64_t[]"), ffi.from_buffer
+_CALL_STAGE = ffi.addressof(lib, "py_call_stage")
 _BEYOND_ANY_LENGTH: int = lib.PS_MAX_HISTORY
 
 
@@ -79,7 +78,7 @@ class PackedSettings:
             "min_keep": max(1, fields["min_keep"]),
             "infill_end": next((stage.end for stage in config.stages if isinstance(stage, Infill)), -1),
             "count_output_only": values["penalty_scope"] == "output",
-            "user_stage": lib.call_user_stage,
+            "user_stage": _CALL_STAGE,
         }
         self._lists: dict[str, tuple[Any, tuple[Any, ...]]] = {}
         for name, pack in _LIST_PACKERS.items():
@@ -90,15 +89,6 @@ class PackedSettings:
         if "logit_bias" in fields:
             fields["bias_ids"], fields["biases"] = fields.pop("logit_bias")
         self.pointer = ffi.new("ps_settings *", fields)
-
-
-def mask_fields(mask: Mask) -> tuple[Any, ...]:
-    """The fields of a `ps_mask`. They point into `mask`, which must outlive them."""
-    start, stop, bits, ids = mask
-    if ids is None:
-        return (start, stop) if bits is None else (start, stop, _from_buffer(_BYTES, bits), bits.nbytes)
-    bit_fields = (ffi.NULL, 0) if bits is None else (_from_buffer(_BYTES, bits), bits.nbytes)
-    return start, stop, *bit_fields, _from_buffer(_IDS, ids), len(ids)
 
 
 def pack_state(state: State) -> tuple[Any, list[Any]]:

@@ -88,7 +88,7 @@ class Candidates:
 
 
 def _allowed(width: int, mask: Mask) -> Any:
-    start, stop, bits, ids = mask
+    start, stop, bits, ids, _ = mask
     allowed = np.zeros(width, bool)
     allowed[start:stop] = True
     if bits is not None:

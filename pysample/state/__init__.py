@@ -1,0 +1,1 @@
+"""What a chain holds, and what may be done to it under its lock."""
