@@ -57,6 +57,12 @@ def random_mask(rng, width):
     return pick(rng, masks) if rng.random() < 0.3 else {}
 
 
+def random_denial(rng, width):
+    denied = rng.random(width) < pick(rng, [0.02, 0.5])
+    forms = [denied, range(*sorted(rng.integers(0, width + 1, 2)))] + [np.flatnonzero(denied)] * (width > 2)
+    return {"deny": pick(rng, forms)} if rng.random() < 0.2 else {}
+
+
 def random_history(rng, width):
     """A few ids that repeat, some from all over the row, and some beyond it."""
     common, anywhere = rng.integers(0, min(width, 6), 400), rng.integers(0, width + 2, 400)
@@ -144,3 +150,21 @@ def random_settings(rng, width):
     if rng.random() < 0.7:
         settings["sampler_sequence"] = [sequence[i] for i in rng.permutation(len(sequence))]
     return settings | {"seed": int(rng.integers(2**31))}
+
+
+def random_rules(rng, width):
+    """For a width of at least 8. The tags are among the ids that `random_history` repeats, and share none."""
+    ids = rng.permutation(6).tolist()
+    allowed = np.flatnonzero((rng.random(width) < pick(rng, [0.05, 0.9])) | (np.arange(width) < 8))
+    groups = [
+        {"allowed_ids": pick(rng, [allowed, range(rng.integers(8, width + 1))])},
+        {"forced_tokens": rng.integers(0, 8, rng.integers(1, 5)).tolist()},
+        {
+            "reasoning_start": ids[: pick(rng, [1, 1, 2])],
+            "reasoning_end": ids[2 : pick(rng, [3, 4])],
+            "reasoning_message": pick(rng, [[], [6], [7, 6]]),
+            "reasoning_budget": pick(rng, [0, 1, 3]),
+        },
+        {"min_length": int(rng.integers(20)), "eos_token_ids": [0, 2], "begin_suppress_tokens": ids[:2]},
+    ]
+    return {name: value for group in groups if rng.random() < 0.6 for name, value in group.items()}

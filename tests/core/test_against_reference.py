@@ -6,10 +6,20 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from random_chains import pick, random_history, random_mask, random_row, random_settings, random_width
+from random_chains import (
+    pick,
+    random_denial,
+    random_history,
+    random_mask,
+    random_row,
+    random_rules,
+    random_settings,
+    random_width,
+)
 
 from pysample import SamplerChain
 from pysample.engines.reference.generator import Generator
+from pysample.settings.rules import RULE_NAMES
 from pysample.settings.stages import DEFAULT_SEQUENCE
 
 CHAINS = int(os.environ.get("PYSAMPLE_TEST_CHAINS", 60))
@@ -41,7 +51,7 @@ def order_of_the_draw(reference, row, mask):
     sequence = spy.settings.get("sampler_sequence", DEFAULT_SEQUENCE)
     spy.update(sampler_sequence=[*sequence, lambda ids, logits: shown.append(ids) or logits])
     ranked = spy.distribution(row, **mask).ids
-    return ranked if "mirostat" in spy.settings else shown[0]
+    return ranked if len(ranked) == 1 or "mirostat" in spy.settings else shown[0]
 
 
 def check_reports(chain, reference, row, mask):
@@ -97,35 +107,91 @@ def step(rng, chain, reference, row, mask):
     return "same"
 
 
-def between_steps(rng, chains, row):
+def between_steps(rng, chains, width):
+    """The same change to both. Each is then copied or pickled by a choice of its own, which must not matter."""
     action, amount = rng.integers(8), int(rng.integers(0, min(len(chains[0].history), pick(rng, [3, 300])) + 1))
-    tokens = random_history(rng, len(row))[: pick(rng, [1, 4, 400])]
+    tokens = random_history(rng, width)[: pick(rng, [1, 4, 400])]
     for chain in chains:
         if action == 0:
             chain.rewind(amount)
         elif action == 1:
             chain.accept(tokens)
         elif action == 2:
+            chain.accept_prompt(tokens)
+        elif action == 3:
             chain.update(repeat_last_n=amount)
-    return [c.copy() if action == 3 else pickle.loads(pickle.dumps(c)) if action == 4 else c for c in chains]
+    renewals = [SamplerChain.copy, lambda chain: pickle.loads(pickle.dumps(chain))]
+    return [pick(rng, renewals)(chain) if rng.random() < 0.25 else chain for chain in chains]
+
+
+def live(rng, settings, width, length, tally):
+    """Compares up to `length` draws, and yields the C chain and the row before each."""
+    print(width, {name: value for name, value in settings.items() if name != "logit_bias"})
+    chains, prompt = [SamplerChain(**settings, backend=name) for name in ("c", "numpy")], random_history(rng, width)
+    for chain in chains:
+        chain.accept_prompt(prompt)
+    for _ in range(length):
+        row = random_row(rng, width)
+        yield chains[0], row
+        tally[result := step(rng, *chains, row, random_mask(rng, width) | random_denial(rng, width))] += 1
+        if result == "parted":
+            return
+        assert chains[0].history == chains[1].history
+        chains = between_steps(rng, chains, width)
 
 
 @pytest.mark.parametrize("group", range(5))
 def test_random_chains(isa, group):
-    steps = Counter()
+    tally = Counter()
     for number in range(CHAINS):
         rng = np.random.default_rng([group, number, len(isa)])
         width = random_width(rng)
-        settings, prompt = random_settings(rng, width), random_history(rng, width)
-        print(number, width, {name: value for name, value in settings.items() if name != "logit_bias"})
-        chains = [SamplerChain(**settings, backend=backend) for backend in ("c", "numpy")]
-        for chain in chains:
-            chain.accept_prompt(prompt)
-        for _ in range(4):
-            row = random_row(rng, width)
-            steps[result := step(rng, *chains, row, random_mask(rng, width))] += 1
-            if result == "parted":
-                break
-            assert chains[0].history == chains[1].history
-            chains = between_steps(rng, chains, row)
-    assert steps["parted"] <= steps.total() // 1000 and steps["same"] > 0.9 * steps.total()
+        list(live(rng, random_settings(rng, width), width, 4, tally))
+    assert tally["parted"] <= tally.total() // 1000 and tally["same"] > 0.85 * tally.total()
+
+
+def after_last(tag, history):
+    """Where the tag's last appearance ends, or 0."""
+    return max((end for end in range(1, len(history) + 1) if history[:end][-len(tag) :] == tag), default=0)
+
+
+def check_rules(chain, rules, row):
+    """Works out from the history alone what the rules must do. Returns which of them acts."""
+    history, generated = chain.history, "".join(map(str, chain.__getstate__()["generated"]))
+    if "reasoning_budget" in rules:
+        start, closing = (
+            after_last(rules["reasoning_start"], history),
+            rules["reasoning_message"] + rules["reasoning_end"],
+        )
+        if start > after_last(rules["reasoning_end"], history) and len(history) - start >= rules["reasoning_budget"]:
+            beyond = history[start + rules["reasoning_budget"] :]
+            expected = [closing[len(beyond)]] if beyond == closing[: len(beyond)] else closing
+            (token,) = chain.distribution(np.zeros(len(row))).ids
+            assert token in expected
+            return "budget"
+    forced = rules.get("forced_tokens", [])[len(generated) - len(generated.rstrip("1")) :]
+    plain = chain.copy()
+    plain.update(**dict.fromkeys(RULE_NAMES))
+    allow = range(forced[0], forced[0] + 1) if forced else rules.get("allowed_ids")
+    assert probs_or_error(chain, row) == probs_or_error(plain, row, allow=allow)
+    return "forced_tokens" if forced else "no rule" if allow is None else "allowed_ids"
+
+
+def probs_or_error(chain, row, **mask):
+    try:
+        return chain.distribution(row, **mask).dense().tolist()
+    except ValueError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("group", range(2))
+def test_random_chains_with_rules(group):
+    tally, acted = Counter(), Counter()
+    for number in range(CHAINS):
+        rng = np.random.default_rng([group, number])
+        width = pick(rng, [8, 33, 300, 300, 9000])
+        rules = random_rules(rng, width)
+        for chain, row in live(rng, random_settings(rng, width) | rules, width, 10, tally):
+            acted[check_rules(chain, rules, row)] += 1
+    assert tally["parted"] <= tally.total() // 1000 and tally["same"] > 0.65 * tally.total()
+    assert len(acted) == 4 and min(acted.values()) > 0.05 * acted.total()
