@@ -9,7 +9,7 @@ import pytest
 from random_chains import pick
 from tiny_gguf import BOS, EOS, PIECES
 
-from pysample import SamplerChain, sample_batch
+from pysample import sample_batch
 
 llama_cpp = pytest.importorskip("llama_cpp")
 
