@@ -7,14 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/compiler.h"
 #include "pysample.h"
-
-#ifdef _MSC_VER
-#include <intrin.h>
-#define ALWAYS_INLINE static __forceinline
-#else
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#endif
 
 #define LN_2 0.6931471805599453
 #define LOG2_E 1.4426950408889634
@@ -74,16 +68,34 @@ ALWAYS_INLINE float float_from_half(uint16_t half) {
     return float_from_bits(float_bits(magnitude < 0x400 ? subnormal : normal) | (uint32_t)(half & 0x8000u) << 16);
 }
 
-/* Within 1e-11, relative. 0 below -708 and for NaN; stops growing at 709. Has no branch, so loops of it vectorise. */
-ALWAYS_INLINE double exact_exp(double x) {
+/* e^x = power_of_two * e^rest, with `rest` within ln(2) / 2 of 0. Both are 0 below -708 and for NaN. x is at most 709.
+ * Adding 1.5 * 2^52 rounds x / ln(2) to a whole number and leaves it in the low bits, from where a shift makes it an
+ * exponent. */
+typedef struct {
+    double power_of_two, rest;
+} exp_parts;
+
+ALWAYS_INLINE exp_parts exp_split(double x) {
     const double round_to_whole = 6755399441055744.0;
-    double shifted = min_double(x, 709) * LOG2_E + round_to_whole;
-    double r = min_double(x, 709) - (shifted - round_to_whole) * LN_2, r2 = r * r, r4 = r2 * r2;
+    double shifted = x * LOG2_E + round_to_whole;
+    double power_of_two = double_from_bits((double_bits(shifted) + 1023) << 52);
+    double rest = x - (shifted - round_to_whole) * LN_2;
+    return (exp_parts){x >= -708 ? power_of_two : 0, x >= -708 ? rest : 0};
+}
+
+/* Taylor's series, whose first term left out is below 7e-12. It is summed as a tree, whose branches run at once. */
+ALWAYS_INLINE double exp_of_rest(double r) {
+    double r2 = r * r, r4 = r2 * r2;
     double low = (1 + r) + r2 * (1.0 / 2 + r * (1.0 / 6));
     double middle = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040));
     double high = 1.0 / 40320 + r * (1.0 / 362880);
-    double power_of_two = double_from_bits((double_bits(shifted) + 1023) << 52);
-    return x >= -708 ? (low + r4 * (middle + r4 * high)) * power_of_two : 0;
+    return low + r4 * (middle + r4 * high);
+}
+
+/* Within 1e-11, relative. 0 below -708 and for NaN; stops growing at 709. */
+ALWAYS_INLINE double exact_exp(double x) {
+    exp_parts parts = exp_split(min_double(709, x));
+    return exp_of_rest(parts.rest) * parts.power_of_two;
 }
 
 /* Within 1e-15, relative. -inf for anything below the smallest normal number. */

@@ -1,5 +1,5 @@
 /* The draw. In an order by value it is a selection; in id order it walks the masses of the blocks. */
-#include "candidates/candidates.h"
+#include "candidates/internal.h"
 
 /* The lowest id that belongs to a later block than `b`. */
 static int32_t id_after_block(const row *bulk, int32_t b) {
@@ -11,10 +11,10 @@ static place draw_in_block(candidates *c, int32_t b, list extras, double target)
     int32_t ids[BLOCK];
     row block = c->pool.bulk;
     block.first_block = b, block.end_block = b + 1;
-    int32_t count = kernels->gather(&block, (float_band){LOWEST_LOGIT, FLT_MAX, 1, 0}, NO_LIMIT, logits, ids);
+    int32_t count =
+        kernels_for(&block)->gather(&block, (float_band){LOWEST_LOGIT, FLT_MAX, 1, 0}, NO_LIMIT, logits, ids);
 
-    double *values = (double *)c->scratch->work;
-    list merged = {values, (int32_t *)(values + count + extras.count), 0};
+    list merged = scratch_list(c->scratch, count + extras.count);
     for (int32_t i = 0, e = 0; i < count || e < extras.count;) {
         if (e == extras.count || (i < count && ids[i] < extras.ids[e]))
             list_append(&merged, logits[i], ids[i]), i++;
@@ -24,10 +24,10 @@ static place draw_in_block(candidates *c, int32_t b, list extras, double target)
     return list_walk(merged, c->softmax, target);
 }
 
-static place draw_by_id(candidates *c, double u) {
+OUT_OF_LINE place draw_by_id(candidates *c, double u) {
     const row *bulk = &c->pool.bulk;
     list extras = c->pool.extras;
-    list_sort(extras, c->order, c->scratch->work, c->scratch->work_size);
+    list_sort(extras, c->order, scratch_sort_space(c->scratch));
     double target = u * candidates_weigh_blocks(c), running = 0, before = 0;
     const double *extra_weights = candidates_head_weights(c, extras);
 
@@ -44,12 +44,12 @@ static place draw_by_id(candidates *c, double u) {
     return draw_in_block(c, chosen, chosen_extras, target - before);
 }
 
-place candidates_draw(candidates *c, double u) {
-    if (c->listed && c->pool.extras.count == 1) return list_place(c->pool.extras, 0);
+HOT place candidates_draw(candidates *c, double u) {
+    if (c->form == LISTED && c->pool.extras.count == 1) return list_place(c->pool.extras, 0);
     candidates_settle(c);
     if (c->order.kind == BY_ID) {
         if (pool_has_bulk(&c->pool)) return draw_by_id(c, u);
-        candidates_list(c);
+        if (c->form != LISTED) candidates_list(c);
     }
     return candidates_reaching(c, u * candidates_mass(c));
 }

@@ -1,9 +1,11 @@
 /* Moving between the forms that candidates take: in the caller's row, narrowed into the scratch, and listed. */
-#include "candidates/candidates.h"
+#include "candidates/internal.h"
 
-static void report_bad_logit(candidates *c) {
+/* The index only suspects. A count of what is neither NaN nor +inf clears most rows without a scalar pass. */
+OUT_OF_LINE void report_bad_logit(candidates *c) {
     const row *bulk = &c->pool.bulk;
-    if (kernels->count(bulk, -INFINITY, FLT_MAX, NO_LIMIT) == (bulk->end_block - bulk->first_block) * BLOCK) return;
+    int32_t positions = (bulk->end_block - bulk->first_block) * BLOCK;
+    if (kernels_for(bulk)->count(bulk, -INFINITY, FLT_MAX, NO_LIMIT) == positions) return;
     for (int32_t i = bulk->first_block * BLOCK; i < c->pool.bulk_length; i++) {
         if (is_masked(bulk, i) || logit_at(bulk->logits, bulk->dtype, i) <= FLT_MAX) continue;
         candidates_fail(c, PS_BAD_LOGIT, bulk->ids ? bulk->ids[i] : i);
@@ -11,72 +13,86 @@ static void report_bad_logit(candidates *c) {
     }
 }
 
-void candidates_index(candidates *c) {
+HOT void candidates_index(candidates *c) {
     pool *p = &c->pool;
-    c->mass = 0;
+    forget_sums(c);
     c->softmax.top = list_highest(p->extras);
     if (pool_has_bulk(p)) {
         bool suspect;
-        p->bulk_top = kernels->index(&p->bulk, c->scratch->peaks, &suspect);
+        p->bulk_top = kernels_for(&p->bulk)->index(&p->bulk, c->scratch->peaks, &suspect);
         p->bulk.peaks = c->scratch->peaks;
         if (suspect) report_bad_logit(c);
         if (p->bulk_top >= LOWEST_LOGIT)
             c->softmax.top = max_double(c->softmax.top, p->bulk_top);
         else
-            pool_set_bulk(p, c->scratch->candidates, 0);
+            pool_drop_bulk(p);
     }
     if (c->softmax.top == -INFINITY) candidates_fail(c, PS_NOTHING_LEFT, 0);
 }
 
-static void absorb_gathered(candidates *c) {
-    pool_list_bulk(&c->pool, &c->pool.extras);
-    pool_set_bulk(&c->pool, c->scratch->candidates, 0);
-    c->mass = 0;
-}
-
 void candidates_absorb(candidates *c) {
+    require_indexed(c);
     if (!pool_has_bulk(&c->pool)) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
-    absorb_gathered(c);
+    pool_list_bulk(&c->pool, &c->pool.extras);
+    pool_drop_bulk(&c->pool);
+    forget_sums(c);
 }
 
 list candidates_list(candidates *c) {
-    if (!c->listed) {
+    if (c->form != LISTED) {
         candidates_absorb(c);
-        list_sort(c->pool.extras, c->order, c->scratch->work, c->scratch->work_size);
-        c->listed = true;
+        list_sort(c->pool.extras, c->order, scratch_sort_space(c->scratch));
+        c->form = LISTED;
     }
     return c->pool.extras;
 }
 
-void candidates_narrowed(candidates *c) {
-    c->settled = true;
-    if (pool_size(&c->pool) <= SHORT_LIST) {
-        absorb_gathered(c);
-        candidates_list(c);
-    }
+HOT void candidates_become(candidates *c, list few) {
+    pool_drop_bulk(&c->pool);
+    list_sort_short(few, c->order);
+    c->pool.extras = few, c->form = LISTED;
     candidates_index(c);
 }
 
-void candidates_settle(candidates *c) {
-    if (c->settled) return;
-    c->settled = true;
+void candidates_narrowed(candidates *c) {
+    if (c->form == AS_GIVEN) c->form = SETTLED;
+    if (c->form != LISTED && pool_size(&c->pool) <= SHORT_LIST) {
+        pool_list_bulk(&c->pool, &c->pool.extras);
+        candidates_become(c, c->pool.extras);
+    } else {
+        candidates_index(c);
+    }
+}
+
+OUT_OF_LINE void narrow_if_sparse(candidates *c) {
+    c->form = SETTLED;
     if (pool_count(&(pool){.bulk = c->pool.bulk}, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
     candidates_narrowed(c);
 }
 
-void candidates_order(candidates *c, ordering order) {
-    if (order.kind == c->order.kind && order.center == c->order.center) return;
-    bool is_short = c->listed && c->pool.extras.count <= SHORT_LIST;
-    c->order = order, c->listed = false;
-    if (is_short) candidates_list(c);
+HOT void candidates_settle(candidates *c) {
+    require_indexed(c);
+    if (c->form == AS_GIVEN) narrow_if_sparse(c);
 }
 
-void candidates_divide(candidates *c, double temperature) {
+HOT void candidates_order(candidates *c, ordering order) {
+    require_indexed(c);
+    if (order.kind == c->order.kind && order.center == c->order.center) return;
+    c->order = order, c->known.weights = NULL;
+    if (is_short_list(c))
+        list_sort_short(c->pool.extras, order);
+    else if (c->form == LISTED)
+        c->form = SETTLED;
+}
+
+HOT void candidates_divide(candidates *c, double temperature) {
+    ASSERT(temperature > 0);
     /* Beyond these bounds every weight is already 0 or 1; within them no later product overflows. */
-    c->softmax.temperature = clamp(c->softmax.temperature * temperature, 1e-200, 1e200);
-    c->mass = 0;
-    bool fits_a_float = c->softmax.temperature > 1e-30 && c->softmax.temperature < 1e30;
-    if (!fits_a_float) candidates_absorb(c);
+    temperature = clamp(c->softmax.temperature * temperature, 1e-200, 1e200);
+    bool fits_a_float = temperature > 1e-30 && temperature < 1e30;
+    if (!fits_a_float) candidates_end_edits(c), candidates_absorb(c);
+    c->softmax.temperature = temperature;
+    forget_sums(c);
 }

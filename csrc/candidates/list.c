@@ -6,13 +6,25 @@ void list_copy(list *to, list from) {
     to->count = from.count;
 }
 
-double list_highest(list tokens) {
-    double highest[4] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-    int32_t i = 0;
-    for (; i + 4 <= tokens.count; i += 4)
-        for (int lane = 0; lane < 4; lane++) highest[lane] = max_double(highest[lane], tokens.values[i + lane]);
-    for (; i < tokens.count; i++) highest[0] = max_double(highest[0], tokens.values[i]);
-    return max_double(max_double(highest[0], highest[1]), max_double(highest[2], highest[3]));
+int32_t list_count(list tokens, band range, int32_t limit) {
+    enum { AT_ONCE = 1024 };
+    int32_t count = 0;
+    for (int32_t first = 0; first < tokens.count && count <= limit; first += AT_ONCE)
+        count +=
+            kernels->count_list(tokens.values + first, min_int(AT_ONCE, tokens.count - first), range.low, range.high);
+    return count;
+}
+
+list list_filter(list tokens, band keep, list into) {
+    into.count = kernels->filter_list(tokens.values, tokens.ids, tokens.count, keep, into.values, into.ids);
+    return into;
+}
+
+HOT double list_highest(list tokens) {
+    if (tokens.count > SHORT_LIST) return kernels->extremes(tokens.values, tokens.count).high;
+    double highest = -INFINITY;
+    for (int32_t i = 0; i < tokens.count; i++) highest = max_double(highest, tokens.values[i]);
+    return highest;
 }
 
 double list_mass(list tokens, softmax how) {
@@ -22,17 +34,25 @@ double list_mass(list tokens, softmax how) {
     return mass;
 }
 
+HOT bool walk_weights(walk *w, const double *weights, int32_t first, int32_t count) {
+    double running = w->running;
+    for (int32_t i = 0; i < count; i++) {
+        running += weights[i];
+        if (running > w->target) return w->position = first + i, true;
+    }
+    while (count > 0 && !(weights[count - 1] > 0)) count--;
+    if (count) w->position = first + count - 1;
+    w->running = running;
+    return false;
+}
+
 place list_walk(list tokens, softmax how, double target) {
-    double weights[LIST_CHUNK], running = 0;
-    int32_t last_with_weight = 0;
+    double weights[LIST_CHUNK];
+    walk w = {.target = target};
     for (int32_t first = 0; first < tokens.count; first += LIST_CHUNK) {
         list chunk = list_part(tokens, first, LIST_CHUNK);
         list_weights(chunk, how, weights);
-        for (int32_t i = 0; i < chunk.count; i++) {
-            running += weights[i];
-            if (running > target) return list_place(tokens, first + i);
-            if (weights[i] > 0) last_with_weight = first + i;
-        }
+        if (walk_weights(&w, weights, first, chunk.count)) break;
     }
-    return list_place(tokens, last_with_weight);
+    return list_place(tokens, w.position);
 }

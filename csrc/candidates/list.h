@@ -25,6 +25,12 @@ typedef struct {
     double top, temperature;
 } softmax;
 
+static inline band between(double low, double high) { return (band){low, high, 1, 0}; }
+static inline band at_least(double low) { return between(low, DBL_MAX); }
+static inline band outside(band hole) { return (band){-DBL_MAX, DBL_MAX, hole.low, hole.high}; }
+#define EVERYTHING at_least(-DBL_MAX)
+#define NO_LIMIT INT32_MAX
+
 /* A token, and how many come before it. */
 typedef struct {
     double value;
@@ -47,18 +53,39 @@ static inline void list_append(list *tokens, double value, int32_t id) {
     tokens->ids[tokens->count++] = id;
 }
 
-/* Writes the weights and returns their sum. */
+/* Writes the weights and returns their sum. The values and the weights both need room for whole groups. */
 static inline double list_weights(list tokens, softmax how, double *weights) {
     return kernels->exponentials(tokens.values, tokens.count, how.top, 1 / how.temperature, weights);
 }
 
 /* The two may overlap. */
 void list_copy(list *to, list from);
+/* The band has no hole. It may stop early once it is above `limit`. */
+int32_t list_count(list tokens, band range, int32_t limit);
+/* Writes those in the band to `into`, in order, and returns them. `into` may be the list itself, and else has room for
+ * as many as the list, or for a vector more than are kept. */
+list list_filter(list tokens, band keep, list into);
 double list_highest(list tokens);
 double list_mass(list tokens, softmax how);
-/* The first token whose running weight exceeds `target`; failing that, the last that weighs anything. */
+
+/* A walk along weights, to the first whose running sum exceeds `target`; failing that, the last that is not 0. */
+typedef struct {
+    double target, running;
+    int32_t position;
+} walk;
+
+/* Goes on over the weights of the tokens from position `first`. True once the target is passed. */
+bool walk_weights(walk *w, const double *weights, int32_t first, int32_t count);
 place list_walk(list tokens, softmax how, double target);
-/* `spare` needs 8 bytes a token and is quicker with 16. A short list needs none. */
-void list_sort(list tokens, ordering order, void *spare, size_t spare_size);
+
+/* Memory to sort in. It needs 8 bytes a token, and is quicker with 16. */
+typedef struct {
+    void *memory;
+    size_t size;
+} sort_space;
+
+void list_sort(list tokens, ordering order, sort_space spare);
+/* For at most SHORT_LIST tokens. */
+void list_sort_short(list tokens, ordering order);
 
 #endif

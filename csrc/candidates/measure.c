@@ -1,24 +1,35 @@
 /* Counts and sums over the candidates. */
-#include "candidates/candidates.h"
+#include "candidates/internal.h"
 
 int32_t candidates_count(const candidates *c, double from_value) {
+    require_indexed(c);
     return pool_count(&c->pool, at_least(from_value), NO_LIMIT);
 }
 
-bool candidates_more_than(const candidates *c, int32_t count) {
-    if (!pool_has_bulk(&c->pool)) return c->pool.extras.count > count;
+HOT bool candidates_more_than(const candidates *c, int32_t count) {
+    if (c->phase == INDEXED && !pool_has_bulk(&c->pool)) return c->pool.extras.count > count;
+    /* Edits only take tokens from the bulk, so peaks that are out of date are still upper bounds. */
     return count < c->input.width && pool_count(&c->pool, EVERYTHING, count) > count;
 }
 
 double candidates_weigh_blocks(candidates *c) {
     candidates_settle(c);
-    return c->mass =
-               pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + list_mass(c->pool.extras, c->softmax);
+    double bulk = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses);
+    return c->known.mass = bulk + list_mass(c->pool.extras, c->softmax);
 }
 
-double candidates_mass(candidates *c) { return c->mass ? c->mass : candidates_weigh_blocks(c); }
+HOT double candidates_mass(candidates *c) {
+    if (c->known.mass) return c->known.mass;
+    candidates_settle(c);
+    if (!is_short_list(c)) return candidates_weigh_blocks(c);
+    /* A walk along these weights nearly always follows. */
+    c->known.mass = list_weights(c->pool.extras, c->softmax, c->scratch->short_weights);
+    c->known.weights = c->known.mass ? c->scratch->short_weights : NULL;
+    return c->known.mass;
+}
 
 moments candidates_peek_moments(const candidates *c) {
+    require_indexed(c);
     /* The top is summed apart. In float32 it would swallow the small weights that make up a low entropy. */
     double top = c->softmax.top;
     tally rest = pool_tally(&c->pool, between(-DBL_MAX, double_below(top)), c->softmax);
@@ -29,7 +40,7 @@ moments candidates_peek_moments(const candidates *c) {
 moments candidates_moments(candidates *c) {
     candidates_settle(c);
     moments all = candidates_peek_moments(c);
-    c->mass = all.mass;
+    c->known.mass = all.mass;
     return all;
 }
 
@@ -38,7 +49,7 @@ spread candidates_spread(candidates *c) {
     const pool *p = &c->pool;
     spread all = {0};
     if (pool_has_bulk(p)) {
-        all = kernels->spread(&p->bulk, p->bulk_top);
+        all = kernels_for(&p->bulk)->spread(&p->bulk, p->bulk_top);
         double shift = p->bulk_top - c->softmax.top;
         all.squares += shift * (2 * all.sum + all.count * shift);
         all.sum += all.count * shift;

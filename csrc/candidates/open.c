@@ -1,6 +1,6 @@
 /* From a row and its masks to candidates. The caller's arrays may change meanwhile, so an id is checked as it is used.
  */
-#include "candidates/candidates.h"
+#include "candidates/internal.h"
 
 static bool bit_is_set(const uint8_t *bits, int64_t id) { return bits[id / 8] >> id % 8 & 1; }
 
@@ -54,29 +54,32 @@ static void take_as_bits(candidates *c, ps_mask *mask) {
     mask->bits = bits;
 }
 
+/* Kernels read whole blocks, so the last part of one is copied and padded. */
 static void write_tail(candidates *c, int32_t first, int32_t count) {
-    static const uint32_t MINUS_INFINITY[] = {
-        [PS_FLOAT32] = 0xff800000, [PS_FLOAT16] = 0xfc00fc00, [PS_BFLOAT16] = 0xff80ff80};
-    uint32_t padding = MINUS_INFINITY[c->input.dtype];
-    size_t size = logit_size(c->input.dtype);
-    for (size_t i = 0; i < sizeof c->tail; i += sizeof padding) memcpy(c->tail + i, &padding, sizeof padding);
-    memcpy(c->tail, (const char *)c->input.logits + (size_t)first * size, (size_t)count * size);
+    ps_dtype dtype = c->input.dtype;
+    uint32_t minus_infinity = dtype == PS_FLOAT32 ? 0xff800000 : dtype == PS_FLOAT16 ? 0xfc00fc00 : 0xff80ff80;
+    size_t size = logit_size(dtype), used = (size_t)count * size;
+    for (size_t i = used / 16 * 16; i < BLOCK * size; i += 16) {
+        uint32_t padding[] = {minus_infinity, minus_infinity, minus_infinity, minus_infinity};
+        memcpy(c->tail + i, padding, sizeof padding);
+    }
+    memcpy(c->tail, (const char *)c->input.logits + (size_t)first * size, used);
 }
 
-static void read_in_place(candidates *c, ps_mask mask) {
-    if (mask.start >= mask.stop) return;
-    row *bulk = &c->pool.bulk;
-    *bulk = (row){.logits = c->input.logits,
-                  .tail = c->tail,
-                  .dtype = c->input.dtype,
-                  .first_block = mask.start / BLOCK,
-                  .full_blocks = mask.stop / BLOCK,
-                  .end_block = (mask.stop + BLOCK - 1) / BLOCK};
-    c->pool.bulk_length = mask.stop;
-    if (mask.stop % BLOCK) write_tail(c, bulk->full_blocks * BLOCK, mask.stop % BLOCK);
-    if (!mask.bits && mask.start % BLOCK == 0) return;
+HOT static void read_in_place(candidates *c, int32_t start, int32_t stop) {
+    c->pool.bulk = (row){.logits = c->input.logits,
+                         .tail = c->tail,
+                         .dtype = c->input.dtype,
+                         .first_block = start / BLOCK,
+                         .full_blocks = stop / BLOCK,
+                         .end_block = (stop + BLOCK - 1) / BLOCK};
+    c->pool.bulk_length = stop;
+    if (stop % BLOCK) write_tail(c, stop / BLOCK * BLOCK, stop % BLOCK);
+}
 
-    /* The bits are copied, because edits clear them. */
+/* Edits clear bits, so they are copied. The range is folded into them. */
+static void copy_bits(candidates *c, ps_mask mask) {
+    row *bulk = &c->pool.bulk;
     uint8_t *bits = c->scratch->mask;
     size_t first = (size_t)bulk->first_block * BLOCK / 8, start = (size_t)mask.start / 8,
            end = ((size_t)mask.stop + 7) / 8;
@@ -97,9 +100,9 @@ static void take_few_bits(candidates *c) {
     const row bulk = c->pool.bulk;
     const uint64_t *words = (const uint64_t *)bulk.mask;
     pool_storage into = c->scratch->candidates;
-    int32_t count = 0, end = bulk.end_block * (BLOCK / 64),
-            most = min_int(SPARSE_BULK, (bulk.end_block - bulk.first_block) * (BLOCK / 64));
-    for (int32_t first = bulk.first_block * (BLOCK / 64); first < end; first += 64) {
+    int32_t count = 0, end = bulk.end_block * BLOCK_WORDS,
+            most = min_int(SPARSE_BULK, (bulk.end_block - bulk.first_block) * BLOCK_WORDS);
+    for (int32_t first = bulk.first_block * BLOCK_WORDS; first < end; first += 64) {
         uint64_t in_use = 0;
         for (int32_t w = min_int(first + 64, end) - 1; w >= first; w--) in_use = 2 * in_use + (words[w] != 0);
         if (in_use == UINT64_MAX) return;
@@ -113,21 +116,34 @@ static void take_few_bits(candidates *c) {
     pool_set_bulk(&c->pool, into, count);
 }
 
-void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size) {
-    bool has_room = scratch_reserve(scratch, input->width);
-    scratch->fault.status = has_room ? PS_OK : PS_NO_MEMORY;
-    memset(c, 0, offsetof(candidates, tail));
-    c->scratch = scratch, c->input = *input, c->pool.extras = scratch->candidates.extras;
-    c->softmax.temperature = 1, c->edited = true;
-    if (!has_room) return;
-
-    ps_mask mask = input->mask ? *input->mask : (ps_mask){.stop = PS_MAX_WIDTH};
-    mask.stop = min_int(mask.stop, min_int(input->width, vocab_size));
+OUT_OF_LINE void open_masked(candidates *c, int32_t stop) {
+    ps_mask mask = *c->input.mask;
+    mask.stop = min_int(mask.stop, stop);
     if (mask.bits && mask.byte_count < (mask.stop + 7) / 8) mask.stop = (int32_t)mask.byte_count * 8;
-    if (mask.ids && !take_as_range(&mask, input->width)) {
+    if (mask.ids && !take_as_range(&mask, c->input.width)) {
         if (take_few_ids(c, mask)) return;
         take_as_bits(c, &mask);
     }
-    read_in_place(c, mask);
+    if (mask.start >= mask.stop) return;
+    read_in_place(c, mask.start, mask.stop);
+    if (mask.bits || mask.start % BLOCK) copy_bits(c, mask);
     if (mask.bits) take_few_bits(c);
+}
+
+HOT void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size) {
+    ASSERT(input->width >= 1 && input->width <= PS_MAX_WIDTH && vocab_size >= 1);
+    bool has_room = input->width <= scratch->capacity || scratch_reserve(scratch, input->width);
+    scratch->fault.status = has_room ? PS_OK : PS_NO_MEMORY;
+    c->softmax = (softmax){.temperature = 1}, c->input = *input, c->scratch = scratch;
+    c->form = AS_GIVEN, c->phase = EDITING, c->order = (ordering){BY_ID, 0}, c->mapped = 0;
+    c->pool.extras = scratch->candidates.extras, c->pool.bulk_top = 0;
+    pool_drop_bulk(&c->pool);
+    forget_sums(c);
+    if (!has_room) return;
+
+    int32_t stop = min_int(input->width, vocab_size);
+    if (input->mask)
+        open_masked(c, stop);
+    else
+        read_in_place(c, 0, stop);
 }

@@ -1,6 +1,5 @@
 #include "candidates/pool.h"
 
-/* Bounds are rounded inward, so that a float is in the band exactly if its double is. */
 static float float_at_least(double x) {
     if (!(x > LOWEST_LOGIT)) return LOWEST_LOGIT;
     if (x > FLT_MAX) return INFINITY;
@@ -13,11 +12,9 @@ static float float_at_most(double x) {
     return (float)x > x ? -float_above(-(float)x) : (float)x;
 }
 
-static inline bool in_range(double value, band range) { return (value >= range.low) & (value <= range.high); }
-
-/* A bit for each of the 64 tokens from `first` on. */
-static uint64_t extras_in(list extras, int32_t first, double low, double high) {
-    return kernels->values_within(extras.values + first, min_int(64, extras.count - first), low, high);
+float_band in_floats(band range) {
+    return (float_band){float_at_least(range.low), float_at_most(range.high), float_at_least(range.hole_low),
+                        float_at_most(range.hole_high)};
 }
 
 void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
@@ -29,39 +26,47 @@ void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
 }
 
 void pool_gather(pool *p, band keep, int32_t enough, pool_storage into) {
+    if (pool_has_bulk(p))
+        pool_set_bulk(p, into, kernels_for(&p->bulk)->gather(&p->bulk, in_floats(keep), enough, into.logits, into.ids));
+    p->extras = list_filter(p->extras, keep, into.extras);
+}
+
+HOT bool pool_pick(const pool *p, double low, list *out) {
+    list from = p->extras, to = *out;
     if (pool_has_bulk(p)) {
-        float_band floats = {float_at_least(keep.low), float_at_most(keep.high), float_at_least(keep.hole_low),
-                             float_at_most(keep.hole_high)};
-        pool_set_bulk(p, into, kernels->gather(&p->bulk, floats, enough, into.logits, into.ids));
+        ASSERT(p->bulk.peaks && to.count == 0);
+        float logits[SHORT_LIST + LANES];
+        to.count = kernels_for(&p->bulk)->pick(&p->bulk, float_at_least(low), SHORT_LIST, logits, to.ids);
+        if (to.count > SHORT_LIST) return false;
+        for (size_t i = 0; i < whole_groups(to.count); i++) to.values[i] = logits[i];
     }
-    list from = p->extras, kept = {into.extras.values, into.extras.ids, 0};
-    for (int32_t first = 0; first < from.count; first += 64) {
-        uint64_t bits = extras_in(from, first, keep.low, keep.high);
-        if (keep.hole_low <= keep.hole_high) bits &= ~extras_in(from, first, keep.hole_low, keep.hole_high);
-        if (bits == UINT64_MAX && kept.values + kept.count == from.values + first) bits = 0, kept.count += 64;
-        for (; bits; bits &= bits - 1) {
-            int32_t i = first + lowest_set_bit(bits);
-            list_append(&kept, from.values[i], from.ids[i]);
-        }
+    if (from.count > SHORT_LIST) {
+        if (list_count(from, at_least(low), SHORT_LIST) > SHORT_LIST - to.count) return false;
+        from = list_filter(from, at_least(low), list_part(to, to.count, 0));
+        out->count = to.count + from.count;
+        return true;
     }
-    p->extras = kept;
+    /* Each is written whether it stays or not, which saves a branch that cannot be predicted. */
+    for (int32_t i = 0; i < from.count && to.count <= SHORT_LIST; i++) {
+        to.values[to.count] = from.values[i], to.ids[to.count] = from.ids[i];
+        to.count += from.values[i] >= low;
+    }
+    out->count = to.count;
+    return to.count <= SHORT_LIST;
 }
 
 void pool_list_bulk(const pool *p, list *out) {
-    const float *logits = (const float *)p->bulk.logits;
-    double *values = out->values + out->count;
     if (!p->bulk_length) return;
-    for (int32_t i = 0; i < p->bulk_length; i++) values[i] = logits[i];
+    kernels->widen((const float *)p->bulk.logits, p->bulk_length, out->values + out->count);
     memcpy(out->ids + out->count, p->bulk.ids, (size_t)p->bulk_length * sizeof *out->ids);
     out->count += p->bulk_length;
 }
 
 int32_t pool_count(const pool *p, band range, int32_t limit) {
-    int32_t count = 0;
-    for (int32_t first = 0; first < p->extras.count && count <= limit; first += 64)
-        count += count_set_bits(extras_in(p->extras, first, range.low, range.high));
+    int32_t count = list_count(p->extras, range, limit);
     if (!pool_has_bulk(p)) return count;
-    return count + kernels->count(&p->bulk, float_at_least(range.low), float_at_most(range.high), limit - count);
+    return count +
+           kernels_for(&p->bulk)->count(&p->bulk, float_at_least(range.low), float_at_most(range.high), limit - count);
 }
 
 /* The kernels weigh against the bulk's own top, which is a float; this factor brings that to the pool's. */
@@ -77,7 +82,7 @@ tally pool_tally(const pool *p, band range, softmax how) {
     tally all = {0};
     if (pool_has_bulk(p)) {
         double factor = bulk_factor(p, how);
-        all = kernels->tally(&p->bulk, bulk_weighing(p, range, how));
+        all = kernels_for(&p->bulk)->tally(&p->bulk, bulk_weighing(p, range, how));
         all.moment = factor * (all.moment + all.mass * (p->bulk_top - how.top));
         all.mass *= factor;
     }
@@ -86,7 +91,7 @@ tally pool_tally(const pool *p, band range, softmax how) {
         list chunk = list_part(p->extras, first, LIST_CHUNK);
         list_weights(chunk, how, weights);
         for (int32_t i = 0; i < chunk.count; i++) {
-            int32_t wanted = in_range(chunk.values[i], range);
+            int32_t wanted = in_band(chunk.values[i], range);
             double weight = weights[i] * wanted;
             all.count += wanted;
             all.mass += weight;
@@ -98,7 +103,7 @@ tally pool_tally(const pool *p, band range, softmax how) {
 
 double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
     if (!pool_has_bulk(p)) return 0;
-    double mass = kernels->weigh(&p->bulk, bulk_weighing(p, EVERYTHING, how), block_masses);
+    double mass = kernels_for(&p->bulk)->weigh(&p->bulk, bulk_weighing(p, EVERYTHING, how), block_masses);
     if (p->bulk_top == how.top) return mass;
     double factor = bulk_factor(p, how);
     for (int32_t b = p->bulk.first_block; b < p->bulk.end_block; b++) block_masses[b] *= factor;

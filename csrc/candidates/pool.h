@@ -18,25 +18,21 @@ typedef struct {
     list extras;
 } pool_storage;
 
-/* The values in [low, high] but not in [hole_low, hole_high]. */
-typedef struct {
-    double low, high, hole_low, hole_high;
-} band;
-
-static inline band between(double low, double high) { return (band){low, high, 1, 0}; }
-static inline band at_least(double low) { return between(low, DBL_MAX); }
-static inline band outside(band hole) { return (band){-DBL_MAX, DBL_MAX, hole.low, hole.high}; }
-#define EVERYTHING at_least(-DBL_MAX)
-#define NO_LIMIT INT32_MAX
+/* The floats of a band. Its bounds are rounded inward, so that a float is in it exactly if its double is. */
+float_band in_floats(band range);
 
 static inline bool pool_has_bulk(const pool *p) { return p->bulk.first_block < p->bulk.end_block; }
 /* Only for a pool that has just been gathered. */
 static inline int32_t pool_size(const pool *p) { return p->bulk_length + p->extras.count; }
 
+static inline void pool_drop_bulk(pool *p) { p->bulk = (row){.logits = NULL}, p->bulk_length = 0; }
 /* Makes the bulk the first `length` tokens in `storage`. */
 void pool_set_bulk(pool *p, pool_storage storage, int32_t length);
 /* Narrows the pool to a band, keeping its order. Ties at `keep.low` may be left out beyond the `enough` best. */
 void pool_gather(pool *p, band keep, int32_t enough, pool_storage into);
+/* Appends the tokens from `low` up to `out`, which has room for SHORT_LIST and a vector more. False if they are more
+ * than SHORT_LIST. If the pool has a bulk, that has peaks and `out` is empty. The extras may be `out`'s own memory. */
+bool pool_pick(const pool *p, double low, list *out);
 /* Appends a gathered pool's bulk to `out`. */
 void pool_list_bulk(const pool *p, list *out);
 

@@ -1,5 +1,5 @@
 /* Finding a place in the order without sorting: quickselect, by count or by mass, on a copy in the work area. */
-#include "candidates/candidates.h"
+#include "candidates/internal.h"
 
 typedef struct {
     ordering order;
@@ -20,11 +20,7 @@ band values_before(ordering order, double value, bool inclusive) {
 }
 
 static search start_search(const candidates *c, ordering order, bool by_mass, double target) {
-    size_t extras = (size_t)c->pool.extras.count, bulk_room = (size_t)c->scratch->capacity - extras + BLOCK;
-    double *values = (double *)c->scratch->work;
-    int32_t *ids = (int32_t *)(values + extras);
-    float *logits = (float *)(c->scratch->work + (12 * extras + 63) / 64 * 64);
-    pool_storage storage = {logits, (int32_t *)(logits + bulk_room / LANES * LANES), {values, ids, 0}};
+    pool_storage storage = scratch_slice(c->scratch, c->pool.extras.count);
     return (search){.order = order, .softmax = c->softmax, .by_mass = by_mass, .storage = storage, .target = target};
 }
 
@@ -74,7 +70,7 @@ static place finish_by_sorting(const search *s) {
     list tokens = {values, ids, 0};
     list_copy(&tokens, s->slice.extras);
     pool_list_bulk(&s->slice, &tokens);
-    list_sort(tokens, s->order, NULL, 0);
+    list_sort_short(tokens, s->order);
     place found = s->by_mass ? list_walk(tokens, s->softmax, s->target) : list_place(tokens, (int32_t)s->target);
     found.position += s->position;
     return found;
@@ -98,25 +94,34 @@ static place finish(search *s) {
     return finish_by_sorting(s);
 }
 
-/* The kernel takes each extra for a cell's peak. Its answer is lowered a step, since they were rounded to float. */
-static float floor_of_extras(const candidates *c, int32_t k) {
-    list extras = c->pool.extras;
-    float *peaks = (float *)c->scratch->work;
-    for (int32_t i = 0; i < extras.count; i++) peaks[i] = (float)extras.values[i];
-    row cells = {.peaks = peaks, .end_block = extras.count / LANES};
-    float top = (float)clamp(c->softmax.top, LOWEST_LOGIT, FLT_MAX);
-    return -float_above(-kernels->floor(&cells, top, k, peaks + extras.count));
+static double floor_or_none(float floor) { return floor > LOWEST_LOGIT ? floor : -DBL_MAX; }
+
+/* The kernel takes each token for a cell's peak. Its answer is lowered a step, since they were rounded to float. */
+double floor_of_list(const candidates *c, list tokens, double top, int32_t k) {
+    float *peaks = scratch_floats(c->scratch);
+    int32_t vectors = (tokens.count + LANES - 1) / LANES;
+    for (int32_t i = 0; i < tokens.count; i++) peaks[i] = (float)min_double(tokens.values[i], FLT_MAX);
+    for (int32_t i = tokens.count; i < vectors * LANES; i++) peaks[i] = -INFINITY;
+    row cells = {.peaks = peaks, .end_block = vectors};
+    float floor = kernels->floor(&cells, (float)clamp(top, LOWEST_LOGIT, FLT_MAX), k, peaks + vectors * LANES);
+    return floor_or_none(-float_above(-floor));
 }
 
-double candidates_floor(const candidates *c, int32_t k) {
+HOT double floor_of_bulk(const candidates *c, int32_t k) {
+    enum { ON_STACK = 32 };
+    float few[ON_STACK * LANES], *spare = floor_vectors(k) <= ON_STACK ? few : scratch_floats(c->scratch);
+    return floor_or_none(kernels->floor(&c->pool.bulk, c->pool.bulk_top, k, spare));
+}
+
+HOT double candidates_floor(const candidates *c, int32_t k) {
     if (k == 1) return c->softmax.top;
-    const pool *p = &c->pool;
-    double floor = pool_has_bulk(p) ? kernels->floor(&p->bulk, p->bulk_top, k, (float *)c->scratch->work) : -DBL_MAX;
+    list extras = c->pool.extras;
+    double floor = pool_has_bulk(&c->pool) ? floor_of_bulk(c, k) : -DBL_MAX;
     /* Where the likeliest tokens were all edited, the bulk's floor lets most extras through. */
     int32_t few = max_int(k, SHORT_LIST / 2);
-    if (p->extras.count > few && pool_count(&(pool){.extras = p->extras}, at_least(floor), few) > few)
-        floor = max_double(floor, floor_of_extras(c, k));
-    return floor > LOWEST_LOGIT ? floor : -DBL_MAX;
+    if (extras.count > few && list_count(extras, at_least(floor), few) > few)
+        floor = max_double(floor, floor_of_list(c, extras, c->softmax.top, k));
+    return floor;
 }
 
 static void take_best(search *s, const candidates *c, int32_t k) {
@@ -125,16 +130,16 @@ static void take_best(search *s, const candidates *c, int32_t k) {
 }
 
 place candidates_at(const candidates *c, ordering order, int32_t position) {
-    if (c->listed && order.kind == c->order.kind) return list_place(c->pool.extras, position);
+    require_indexed(c);
+    if (c->form == LISTED && order.kind == c->order.kind) return list_place(c->pool.extras, position);
     search s = start_search(c, order, false, position);
     take_best(&s, c, position + 1);
     return finish(&s);
 }
 
-place candidates_reaching(candidates *c, double target) {
-    double mass = candidates_mass(c), top = c->softmax.top;
-    if (c->listed) return list_walk(c->pool.extras, c->softmax, target);
-
+OUT_OF_LINE place search_by_mass(const candidates *c, double mass, double target) {
+    ASSERT(c->order.kind == BY_RANK || c->order.kind == BY_DISTANCE);
+    double top = c->softmax.top;
     /* Tokens lighter than tail / n cannot fill the tail unless there are more than n of them. So each slice reaches at
      * most n tokens past the answer, and one with n above the row's width is sure to hold it. */
     search s = start_search(c, c->order, true, target), last_passed = s;
@@ -159,7 +164,17 @@ place candidates_reaching(candidates *c, double target) {
     return finish(&last_passed);
 }
 
+HOT place candidates_reaching(candidates *c, double target) {
+    double mass = candidates_mass(c);
+    if (c->form != LISTED) return search_by_mass(c, mass, target);
+    if (!c->known.weights) return list_walk(c->pool.extras, c->softmax, target);
+    walk w = {.target = target};
+    walk_weights(&w, c->known.weights, 0, c->pool.extras.count);
+    return list_place(c->pool.extras, w.position);
+}
+
 void candidates_best(const candidates *c, list *out) {
+    require_indexed(c);
     int32_t k = out->count;
     if (k == 0) return;
     search s = start_search(c, RANKED, false, k - 1);
@@ -175,20 +190,20 @@ void candidates_best(const candidates *c, list *out) {
             i < bulk ? (place){s.storage.logits[i], s.storage.ids[i], 0} : list_place(s.slice.extras, i - bulk);
         if (token.value > last.value || token.id <= last.id) list_append(out, token.value, token.id);
     }
-    list_sort(*out, RANKED, c->scratch->work, c->scratch->work_size);
+    list_sort(*out, RANKED, scratch_sort_space(c->scratch));
 }
 
 list candidates_head(candidates *c, int32_t k) {
     candidates_order(c, RANKED);
     list extras = c->pool.extras;
-    if (c->listed || !candidates_more_than(c, extras.count + k)) return list_part(candidates_list(c), 0, k);
+    if (c->form == LISTED || !candidates_more_than(c, extras.count + k)) return list_part(candidates_list(c), 0, k);
     list head = {extras.values + extras.count, extras.ids + extras.count, k};
     candidates_best(c, &head);
     return head;
 }
 
 list candidates_widen_head(candidates *c, list head, double low) {
-    if (!c->listed && head.count) {
+    if (c->form != LISTED && head.count) {
         /* The head may end within a group of ties, so that group is taken again. */
         double high = head.values[head.count - 1];
         while (head.count && head.values[head.count - 1] == high) head.count--;
@@ -199,7 +214,7 @@ list candidates_widen_head(candidates *c, list head, double low) {
             list more = list_part(head, head.count, 0);
             list_copy(&more, s.slice.extras);
             pool_list_bulk(&s.slice, &more);
-            list_sort(more, RANKED, c->scratch->work, c->scratch->work_size);
+            list_sort(more, RANKED, scratch_sort_space(c->scratch));
             return (list){head.values, head.ids, head.count + more.count};
         }
     }
@@ -207,7 +222,7 @@ list candidates_widen_head(candidates *c, list head, double low) {
 }
 
 const double *candidates_head_weights(candidates *c, list head) {
-    double *weights = (double *)c->scratch->work;
+    double *weights = scratch_weights(c->scratch);
     list_weights(head, c->softmax, weights);
     return weights;
 }

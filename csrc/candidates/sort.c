@@ -9,7 +9,7 @@ ALWAYS_INLINE bool comes_before(ordering order, double value, int32_t id, double
     return order.kind == BY_ID ? id < other_id : value > other_value || (value == other_value && id < other_id);
 }
 
-static bool is_sorted(list tokens, ordering order) {
+HOT static bool is_sorted(list tokens, ordering order) {
     for (int32_t i = 1; i < tokens.count; i++)
         if (!comes_before(order, tokens.values[i - 1], tokens.ids[i - 1], tokens.values[i], tokens.ids[i]))
             return false;
@@ -25,18 +25,30 @@ ALWAYS_INLINE int32_t rough_key(list tokens, ordering order, int32_t i) {
     return (magnitude ^ -negative) + negative;
 }
 
-static void roughly_sort_short(list tokens, ordering order) {
-    int32_t keys[SHORT_LIST + LANES], below[SHORT_LIST], ids[SHORT_LIST];
-    double values[SHORT_LIST];
-    uint8_t ties_placed[SHORT_LIST] = {0};
+/* Each token goes to the place that the number of lower keys gives it. An insertion sort then mends the order among
+ * equal keys, which are rare or already in order. */
+HOT void list_sort_short(list tokens, ordering order) {
+    ASSERT(tokens.count <= SHORT_LIST);
+    if (is_sorted(tokens, order)) return;
+    int32_t keys[SHORT_LIST + LANES], below[SHORT_LIST];
+    uint8_t from[SHORT_LIST], ties_placed[SHORT_LIST] = {0};
     for (int32_t i = 0; i < tokens.count; i++) keys[i] = rough_key(tokens, order, i);
-    for (int32_t i = 0; i < LANES; i++) keys[tokens.count + i] = INT32_MAX;
+    memset(keys + tokens.count, 0, LANES * sizeof *keys);
     kernels->count_below(keys, tokens.count, below);
+
+    double values[SHORT_LIST];
+    int32_t *ids = keys;
     for (int32_t i = 0; i < tokens.count; i++) {
-        int32_t position = below[i] + ties_placed[below[i]]++;
-        values[position] = tokens.values[i], ids[position] = tokens.ids[i];
+        from[below[i] + ties_placed[below[i]]++] = (uint8_t)i;
+        values[i] = tokens.values[i], ids[i] = tokens.ids[i];
     }
-    list_copy(&tokens, (list){values, ids, tokens.count});
+    for (int32_t i = 0; i < tokens.count; i++) {
+        double value = values[from[i]];
+        int32_t id = ids[from[i]], at = i;
+        for (; at > below[from[i]] && comes_before(order, value, id, tokens.values[at - 1], tokens.ids[at - 1]); at--)
+            tokens.values[at] = tokens.values[at - 1], tokens.ids[at] = tokens.ids[at - 1];
+        tokens.values[at] = value, tokens.ids[at] = id;
+    }
 }
 
 static void roughly_sort_long(list tokens, ordering order, uint64_t *spare) {
@@ -64,24 +76,24 @@ static void merge_halves(list tokens, int32_t half, ordering order, double *spar
     }
 }
 
-static void sort(list tokens, ordering order, void *spare, size_t spare_size, bool roughly_sorted) {
+static void sort(list tokens, ordering order, sort_space spare, bool roughly_sorted) {
+    if (tokens.count <= SHORT_LIST) {
+        list_sort_short(tokens, order);
+        return;
+    }
     if (is_sorted(tokens, order)) return;
-    if (!roughly_sorted && (size_t)tokens.count * 2 * sizeof(uint64_t) <= spare_size) {
-        if (tokens.count <= SHORT_LIST)
-            roughly_sort_short(tokens, order);
-        else
-            roughly_sort_long(tokens, order, spare);
-        sort(tokens, order, spare, spare_size, true);
+    if (!roughly_sorted && (size_t)tokens.count * 2 * sizeof(uint64_t) <= spare.size) {
+        roughly_sort_long(tokens, order, spare.memory);
+        sort(tokens, order, spare, true);
         return;
     }
     int32_t half = tokens.count / 2;
-    sort(list_part(tokens, 0, half), order, spare, spare_size, roughly_sorted);
-    sort(list_part(tokens, half, tokens.count), order, spare, spare_size, roughly_sorted);
-    merge_halves(tokens, half, order, spare);
+    sort(list_part(tokens, 0, half), order, spare, roughly_sorted);
+    sort(list_part(tokens, half, tokens.count), order, spare, roughly_sorted);
+    merge_halves(tokens, half, order, spare.memory);
 }
 
-void list_sort(list tokens, ordering order, void *spare, size_t spare_size) {
-    double short_spare[2 * SHORT_LIST];
-    if (tokens.count <= SHORT_LIST) spare = short_spare, spare_size = sizeof short_spare;
-    sort(tokens, order, spare, spare_size, false);
+void list_sort(list tokens, ordering order, sort_space spare) {
+    ASSERT((size_t)tokens.count * sizeof(double) <= spare.size);
+    sort(tokens, order, spare, false);
 }

@@ -1,6 +1,7 @@
 #ifndef PS_CHAIN_H
 #define PS_CHAIN_H
 
+#include "candidates/reading.h"
 #include "samplers/samplers.h"
 
 struct ps_chain {

@@ -27,7 +27,7 @@ ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *i
 }
 
 void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare) {
-    list_sort((list){logits, ids, count}, RANKED, spare, 16 * (size_t)count);
+    list_sort((list){logits, ids, count}, RANKED, (sort_space){spare, 16 * (size_t)count});
 }
 
 /* What the survivors weighed in the input. The bulk still holds its logits; the extras' are read again. */

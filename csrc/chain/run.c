@@ -11,9 +11,9 @@ static const struct {
 enum { EACH_STAGE(LISTED_STAGE) LISTED_STAGES };
 _Static_assert((int)LISTED_STAGES == (int)PS_STAGE_COUNT, "every ps_stage needs a line in EACH_STAGE");
 
-stage_kind kind_of(ps_stage stage) { return STAGES[stage].kind; }
+HOT stage_kind kind_of(ps_stage stage) { return STAGES[stage].kind; }
 
-step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const ps_row *input) {
+HOT step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const ps_row *input) {
     const ps_settings *settings = chain->settings;
     candidates_open(c, scratch, input, settings->vocab_size);
     place end;
@@ -25,13 +25,13 @@ step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const
 }
 
 /* Neighbouring edits share one pass over the row, and those at the start share the first. */
-ps_status chain_run(candidates *c, step *s, int32_t end) {
+HOT ps_status chain_run(candidates *c, step *s, int32_t end) {
     for (; s->position < end && !candidates_status(c); s->position++) {
         ps_stage stage = s->settings->stages[s->position];
         if (c->input.mask && c->input.mask->overrides && kind_of(stage) != PICKS) continue;
         if (kind_of(stage) == EDITS)
             candidates_begin_edits(c);
-        else
+        else if (kind_of(stage) == SHAPES || kind_of(stage) == PICKS || c->phase != DEFERRING)
             candidates_end_edits(c);
         if (!candidates_status(c)) STAGES[stage].run(c, s);
     }

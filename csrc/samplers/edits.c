@@ -16,7 +16,7 @@ static void ban_each(candidates *c, step *s, ps_ids banned) {
 static bool has_any_but(candidates *c, ps_ids these) {
     int32_t present = 0;
     for (int32_t i = 0; i < these.count; i++) present += candidates_edit_one(c, these.ids[i]) != NULL;
-    return pool_count(&c->pool, EVERYTHING, present) > present;
+    return candidates_more_than(c, present);
 }
 
 void logit_bias(candidates *c, step *s) {
@@ -38,7 +38,7 @@ void logit_bias(candidates *c, step *s) {
 void bans(candidates *c, step *s) {
     const ps_settings *settings = s->settings;
     const history *h = s->history;
-    for (int32_t link = 0; (link = ngrams_next_repeat(&h->ngrams, h->tokens, h->length, link)) != 0;)
+    for (int32_t link = 0; (link = ngrams_next_repeat(&h->ngrams, h->length, link)) != 0;)
         ban(c, s, h->tokens[link - 1]);
 
     ps_sequences words = settings->bad_words_ids;

@@ -1,39 +1,54 @@
-/* The repeat, frequency and presence penalties. */
+/* The repeat, frequency and presence penalties, as one edit of the set of tokens in the window. */
 #include "samplers/samplers.h"
 
-/* Edits are asked for this many at a time. */
-enum { CHUNK = 256 };
+_Static_assert((int)PAGE_IDS == (int)BLOCK, "a page of counts marks one block");
 
-/* `counts` are the uses that frequency and presence see. */
-static void penalise(candidates *c, const ps_settings *settings, const int32_t *ids, const int32_t *counts,
-                     int32_t size) {
-    double *values[CHUNK];
-    candidates_edit(c, ids, size, values);
-    softmax how = c->softmax;
-    double repeat = settings->repeat_penalty, most = limited_change(how, INFINITY);
-    for (int32_t i = 0; repeat != 1 && i < size; i++) {
-        if (!values[i]) continue;
-        /* One term is always 0. The sign of a logit cannot be predicted, so this beats a branch. */
-        double value = *values[i], positive = double_from_bits(double_bits(value) & -(uint64_t)(value > 0));
-        *values[i] = clamp(positive / repeat + (value - positive) * repeat, value - most, value + most);
-    }
-    double frequency = settings->frequency_penalty, presence = settings->presence_penalty;
-    for (int32_t i = 0; (frequency != 0 || presence != 0) && i < size; i++)
-        if (values[i] && counts[i]) *values[i] -= limited_change(how, counts[i] * frequency + presence);
+/* The repeat penalty alone falls on the prompt's tokens when the other two count only the output. */
+static const uint64_t *penalised_in(const count_page *page, const ps_settings *settings) {
+    return settings->count_output_only && settings->repeat_penalty == 1 ? page->generated : page->present;
 }
 
-void penalties(candidates *c, step *s) {
+HOT static uint64_t select_penalised(const void *context, const int32_t *ids, int32_t count) {
+    const step *s = context;
+    uint64_t members = 0;
+    for (int32_t i = count - 1; i >= 0; i--)
+        members = 2 * members + page_bit(penalised_in(counts_page(&s->history->counts, ids[i]), s->settings), ids[i]);
+    ps_ids exempt = s->settings->penalty_exempt;
+    for (uint64_t left = exempt.count ? members : 0; left; left &= left - 1)
+        members ^= (uint64_t)has_id(exempt, ids[lowest_set_bit(left)]) << lowest_set_bit(left);
+    return members;
+}
+
+static void mark_penalised(const void *context, uint64_t *bits, int32_t end) {
+    const step *s = context;
+    const token_counts *counts = &s->history->counts;
+    for (const count_page *page = counts->pages + 1; page < counts->pages + counts->page_count; page++)
+        if (page->number < end / PAGE_IDS)
+            memcpy(bits + page->number * PAGE_WORDS, penalised_in(page, s->settings), sizeof page->present);
+    ps_ids exempt = s->settings->penalty_exempt;
+    for (int32_t i = 0; i < exempt.count && exempt.ids[i] < end; i++)
+        bits[exempt.ids[i] / 64] &= ~(UINT64_C(1) << exempt.ids[i] % 64);
+}
+
+HOT static void penalise(const void *context, softmax how, list tokens, bool by_id) {
+    const step *s = context;
     const ps_settings *settings = s->settings;
-    const token_count *token = s->history->counts.entries, *end = token + s->history->counts.size;
-    ps_ids exempt = settings->penalty_exempt;
-    bool output_only = settings->count_output_only, scales = settings->repeat_penalty != 1;
-    for (int32_t e = 0; token < end;) {
-        int32_t ids[CHUNK], counts[CHUNK], size = 0;
-        for (; token < end && size < CHUNK; token++) {
-            while (e < exempt.count && exempt.ids[e] < token->id) e++;
-            ids[size] = token->id, counts[size] = output_only ? token->generated : token->all;
-            if ((scales || counts[size]) && !(e < exempt.count && exempt.ids[e] == token->id)) size++;
-        }
-        penalise(c, settings, ids, counts, size);
+    penalty amounts = {settings->repeat_penalty, settings->frequency_penalty, settings->presence_penalty,
+                       LARGEST_CHANGE, how.temperature};
+    int32_t uses[LIST_CHUNK + GROUP];
+    bool some_may_have_none = settings->count_output_only && amounts.repeat != 1;
+    bool needs_uses = amounts.frequency != 0 || (amounts.presence != 0 && some_may_have_none);
+    if (needs_uses) {
+        counts_read(&s->history->counts, tokens.ids, tokens.count, by_id, settings->count_output_only, uses);
+        memset(uses + tokens.count, 0, GROUP * sizeof *uses);
     }
+    kernels->penalise(tokens.values, needs_uses ? uses : NULL, tokens.count, amounts);
+}
+
+HOT void penalties(candidates *c, step *s) {
+    const ps_settings *settings = s->settings;
+    double frequency = settings->frequency_penalty;
+    bool only_lowers = settings->repeat_penalty >= 1 && frequency >= 0 && frequency + settings->presence_penalty >= 0;
+    candidates_edit_set(
+        c, &(set_edit){select_penalised, mark_penalised, penalise, s, s->history->counts.distinct, only_lowers});
 }

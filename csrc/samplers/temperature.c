@@ -1,7 +1,9 @@
 /* The samplers that sharpen or flatten the distribution, and keep the ranks. */
 #include "samplers/samplers.h"
 
-static double dynamic_temperature(candidates *c, const ps_settings *settings) {
+OUT_OF_LINE double dynamic_temperature(candidates *c, const ps_settings *settings) {
+    candidates_end_edits(c);
+    if (!candidates_more_than(c, 1)) return settings->temperature;
     candidates_order(c, RANKED);
     double low = max_double(0, settings->temperature - settings->dynatemp_range);
     double high = min_double(settings->temperature + settings->dynatemp_range, DBL_MAX);
@@ -10,9 +12,8 @@ static double dynamic_temperature(candidates *c, const ps_settings *settings) {
     return low + (high - low) * (exponent == 0 ? 1 : exact_exp(exponent * exact_log(share)));
 }
 
-void temperature(candidates *c, step *s) {
-    bool is_dynamic = s->settings->dynatemp_range > 0 && candidates_more_than(c, 1);
-    double t = is_dynamic ? dynamic_temperature(c, s->settings) : s->settings->temperature;
+HOT void temperature(candidates *c, step *s) {
+    double t = s->settings->dynatemp_range > 0 ? dynamic_temperature(c, s->settings) : s->settings->temperature;
     if (t > 0)
         candidates_divide(c, t);
     else

@@ -17,7 +17,7 @@ enum { TOP_H_HEAD = 100, WEIGHTLESS = 700 };
 
 /* How many of the head hold at most this share of its entropy. */
 static int32_t count_within_entropy(list head, softmax how, double share) {
-    double weights[TOP_H_HEAD], running[TOP_H_HEAD], rest = 0, total = 0;
+    double weights[SHORT_LIST], running[TOP_H_HEAD], rest = 0, total = 0;
     list_weights(head, how, weights);
     for (int32_t i = 1; i < head.count; i++) rest += weights[i];
     double log_mass = rest < 1e-8 ? rest : exact_log(1 + rest); /* 1 + rest would round a small rest away */
@@ -38,7 +38,7 @@ void top_h(candidates *c, step *s) {
     candidates_keep_best(c, max_int(count_within_entropy(head, c->softmax, s->settings->top_h), keep));
 }
 
-void top_k(candidates *c, step *s) { candidates_keep_best(c, s->settings->top_k); }
+HOT void top_k(candidates *c, step *s) { candidates_keep_best(c, s->settings->top_k); }
 
 void typical(candidates *c, step *s) {
     /* -ln p equals the entropy at the mean value, so the distance from one is the distance from the other. */
@@ -47,21 +47,23 @@ void typical(candidates *c, step *s) {
     candidates_keep_mass(c, s->settings->typical_p * all.mass, s->settings->min_keep);
 }
 
-void top_p(candidates *c, step *s) {
+HOT void top_p(candidates *c, step *s) {
     candidates_order(c, RANKED);
     double target = (s->settings->top_p - MARGIN) * candidates_mass(c);
     candidates_keep_mass(c, double_below(target), s->settings->min_keep);
 }
 
-static void keep_share_of_best(candidates *c, double share, int32_t keep) {
-    double threshold = c->softmax.top + log_with_margin(share) * c->softmax.temperature;
+HOT static void keep_share_of_best(candidates *c, double share, int32_t keep) {
+    double depth = max_double(-log_with_margin(share) * c->softmax.temperature, 0);
+    candidates_shortlist(c, keep, depth);
+    double threshold = c->softmax.top - depth;
     if (keep > 1 && candidates_count(c, threshold) < keep)
         candidates_keep_best(c, keep);
     else
         candidates_keep_from(c, threshold);
 }
 
-void min_p(candidates *c, step *s) { keep_share_of_best(c, s->settings->min_p, s->settings->min_keep); }
+HOT void min_p(candidates *c, step *s) { keep_share_of_best(c, s->settings->min_p, s->settings->min_keep); }
 
 /* The best token weighs 1, so its probability is 1 / mass. */
 void top_a(candidates *c, step *s) {

@@ -106,11 +106,15 @@ ALWAYS_INLINE double v_sum(vec x) {
 #define ENTRIES_64(b) ENTRIES_16(b), ENTRIES_16(b + 16), ENTRIES_16(b + 32), ENTRIES_16(b + 48)
 static const uint64_t SET_BITS[256] = {ENTRIES_64(0), ENTRIES_64(64), ENTRIES_64(128), ENTRIES_64(192)};
 
+ALWAYS_INLINE __m256i set_bits_of(unsigned byte) {
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)&SET_BITS[byte]));
+}
+
 ALWAYS_INLINE int32_t v_compress(unsigned bits, vec x, const int32_t *ids, int32_t first_id, float *kept,
                                  int32_t *kept_ids) {
     int32_t count = 0;
     for (int h = 0; h < 2; h++, bits >>= 8) {
-        __m256i chosen = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)&SET_BITS[bits & 255]));
+        __m256i chosen = set_bits_of(bits & 255);
         __m256i chosen_ids = ids ? _mm256_permutevar8x32_epi32(_mm256_loadu_si256((const void *)(ids + 8 * h)), chosen)
                                  : _mm256_add_epi32(_mm256_set1_epi32(first_id + 8 * h), chosen);
         _mm256_storeu_ps(kept + count, _mm256_permutevar8x32_ps(x.half[h], chosen));
@@ -118,6 +122,33 @@ ALWAYS_INLINE int32_t v_compress(unsigned bits, vec x, const int32_t *ids, int32
         count += (int32_t)_mm_popcnt_u32(bits & 255);
     }
     return count;
+}
+
+/* A double is two floats to the shuffle, so each bit is taken twice. */
+ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, const int32_t *ids, double *kept,
+                                        int32_t *kept_ids) {
+    static const uint8_t DOUBLED[16] = {0, 3, 12, 15, 48, 51, 60, 63, 192, 195, 204, 207, 240, 243, 252, 255};
+    size_t count = 0;
+    for (int q = 0; q < 4; q++, bits >>= 4) {
+        __m256 four = _mm256_loadu_ps((const void *)(values + 4 * q));
+        __m128 four_ids = _mm_loadu_ps((const void *)(ids + 4 * q));
+        _mm256_storeu_ps((void *)(kept + count), _mm256_permutevar8x32_ps(four, set_bits_of(DOUBLED[bits & 15])));
+        _mm_storeu_ps((void *)(kept_ids + count),
+                      _mm_permutevar_ps(four_ids, _mm256_castsi256_si128(set_bits_of(bits & 15))));
+        count += (size_t)_mm_popcnt_u32(bits & 15);
+    }
+    return count;
+}
+
+ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
+    unsigned bits = 0;
+    for (int q = 0; q < 4; q++) {
+        __m256d x = _mm256_loadu_pd(values + 4 * q);
+        __m256d inside = _mm256_and_pd(_mm256_cmp_pd(x, _mm256_set1_pd(low), _CMP_GE_OQ),
+                                       _mm256_cmp_pd(x, _mm256_set1_pd(high), _CMP_LE_OQ));
+        bits |= (unsigned)_mm256_movemask_pd(inside) << 4 * q;
+    }
+    return bits;
 }
 
 #define KERNEL_TABLE avx2_kernels

@@ -1,4 +1,4 @@
-/* The vector layer on AVX-512 F and BW: one register a vector. portable.c says what each operation means. */
+/* The vector layer on AVX-512 F, BW and VL: one register a vector. portable.c says what each operation means. */
 #include "simd/lanes.h"
 
 #ifdef PS_X86
@@ -6,9 +6,9 @@
 
 /* By pragma, not by flag: the rest of the library has to run on older CPUs. */
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,popcnt"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vl,popcnt"))), apply_to = function)
 #elif defined(__GNUC__)
-#pragma GCC target("avx512f,avx512bw,popcnt")
+#pragma GCC target("avx512f,avx512bw,avx512vl,popcnt")
 #endif
 
 typedef __m512 vec;
@@ -65,6 +65,27 @@ ALWAYS_INLINE int32_t v_compress(unsigned bits, vec x, const int32_t *ids, int32
     _mm512_storeu_ps(kept, _mm512_mask_compress_ps(x, (lanes)bits, x));
     _mm512_storeu_si512(kept_ids, _mm512_mask_compress_epi32(all_ids, (lanes)bits, all_ids));
     return v_count((lanes)bits);
+}
+
+ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, const int32_t *ids, double *kept,
+                                        int32_t *kept_ids) {
+    __m512d first = _mm512_loadu_pd(values), second = _mm512_loadu_pd(values + 8);
+    __m512i all_ids = _mm512_loadu_si512(ids);
+    _mm512_storeu_pd(kept, _mm512_mask_compress_pd(first, (__mmask8)bits, first));
+    _mm512_storeu_pd(kept + _mm_popcnt_u32(bits & 255), _mm512_mask_compress_pd(second, (__mmask8)(bits >> 8), second));
+    _mm512_storeu_si512(kept_ids, _mm512_mask_compress_epi32(all_ids, (lanes)bits, all_ids));
+    return (size_t)_mm_popcnt_u32(bits);
+}
+
+ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
+    unsigned bits = 0;
+    for (int h = 0; h < 2; h++) {
+        __m512d x = _mm512_loadu_pd(values + 8 * h);
+        bits |= (unsigned)(_mm512_cmp_pd_mask(x, _mm512_set1_pd(low), _CMP_GE_OQ) &
+                           _mm512_cmp_pd_mask(x, _mm512_set1_pd(high), _CMP_LE_OQ))
+                << 8 * h;
+    }
+    return bits;
 }
 
 #define KERNEL_TABLE avx512_kernels

@@ -5,26 +5,46 @@
 #include "simd/body/lists.h"
 #include "simd/body/weigh.h"
 
-static float index_kernel(const row *r, float *peaks, bool *suspect) {
-    return WITH_FORMAT(index_row, r, peaks, suspect);
-}
+/* Each format gets functions of its own. Their inner loops then hold no test of it, and a call runs through one short
+ * stretch of code. `placement` is for the two that every short chain needs. */
+#define DEFINE_ROW_KERNELS(name, dtype, masked, placement)                                                             \
+    placement static float index_##name(const row *r, float *peaks, bool *suspect) {                                   \
+        return index_row((format){dtype, masked}, r, peaks, suspect);                                                  \
+    }                                                                                                                  \
+    placement static int32_t pick_##name(const row *r, float low, int32_t room, float *logits, int32_t *ids) {         \
+        return pick_row((format){dtype, masked}, r, low, room, logits, ids);                                           \
+    }                                                                                                                  \
+    static int32_t count_##name(const row *r, float low, float high, int32_t limit) {                                  \
+        return count_row((format){dtype, masked}, r, low, high, limit);                                                \
+    }                                                                                                                  \
+    static int32_t gather_##name(const row *r, float_band keep, int32_t enough, float *logits, int32_t *ids) {         \
+        return gather_row((format){dtype, masked}, r, keep, enough, logits, ids);                                      \
+    }                                                                                                                  \
+    static double weigh_##name(const row *r, weighing how, double *block_masses) {                                     \
+        return weigh_row((format){dtype, masked}, r, how, block_masses);                                               \
+    }                                                                                                                  \
+    static tally tally_##name(const row *r, weighing how) { return tally_row((format){dtype, masked}, r, how); }       \
+    static spread spread_##name(const row *r, float top) { return spread_row((format){dtype, masked}, r, top); }
 
-static int32_t count_kernel(const row *r, float low, float high, int32_t limit) {
-    return WITH_FORMAT(count_row, r, low, high, limit);
-}
+#define ROW_KERNELS(name)                                                                                              \
+    {index_##name, pick_##name, count_##name, gather_##name, weigh_##name, tally_##name, spread_##name}
 
-static int32_t gather_kernel(const row *r, float_band band, int32_t enough, float *logits, int32_t *ids) {
-    return WITH_FORMAT(gather_row, r, band, enough, logits, ids);
-}
+DEFINE_ROW_KERNELS(float32, PS_FLOAT32, false, HOT)
+DEFINE_ROW_KERNELS(float16, PS_FLOAT16, false, )
+DEFINE_ROW_KERNELS(bfloat16, PS_BFLOAT16, false, )
+DEFINE_ROW_KERNELS(masked_float32, PS_FLOAT32, true, )
+DEFINE_ROW_KERNELS(masked_float16, PS_FLOAT16, true, )
+DEFINE_ROW_KERNELS(masked_bfloat16, PS_BFLOAT16, true, )
 
-static double weigh_kernel(const row *r, weighing how, double *block_masses) {
-    return WITH_FORMAT(weigh_row, r, how, block_masses);
-}
-
-static tally tally_kernel(const row *r, weighing how) { return WITH_FORMAT(tally_row, r, how); }
-
-static spread spread_kernel(const row *r, float top) { return WITH_FORMAT(spread_row, r, top); }
-
-const kernel_table KERNEL_TABLE = {KERNEL_NAME,         index_kernel,         floor_kernel,      count_kernel,
-                                   gather_kernel,       weigh_kernel,         tally_kernel,      spread_kernel,
-                                   exponentials_kernel, values_within_kernel, count_below_kernel};
+const kernel_table KERNEL_TABLE = {.name = KERNEL_NAME,
+                                   .floor = floor_kernel,
+                                   .exponentials = exponentials_kernel,
+                                   .count_below = count_below_kernel,
+                                   .penalise = penalise_kernel,
+                                   .count_list = count_list_kernel,
+                                   .filter_list = filter_list_kernel,
+                                   .extremes = extremes_kernel,
+                                   .widen = widen_kernel,
+                                   .rows = {[PS_FLOAT32] = {ROW_KERNELS(float32), ROW_KERNELS(masked_float32)},
+                                            [PS_FLOAT16] = {ROW_KERNELS(float16), ROW_KERNELS(masked_float16)},
+                                            [PS_BFLOAT16] = {ROW_KERNELS(bfloat16), ROW_KERNELS(masked_bfloat16)}}};

@@ -38,10 +38,12 @@ static bool has_all(unsigned flags, unsigned wanted) { return (flags & wanted) =
 static int vector_tables(const kernel_table **tables) {
     enum { FMA = 1 << 12, POPCNT = 1 << 23, OSXSAVE = 1 << 27, AVX = 1 << 28, F16C = 1 << 29 };
     enum { AVX2 = 1 << 5, AVX512F = 1 << 16, AVX512BW = 1 << 30, YMM_SAVED = 0x06, ZMM_SAVED = 0xe6 };
+    const unsigned AVX512VL = 1u << 31; /* too large for an enum */
     if (cpuid(0).eax < 7 || !has_all(cpuid(1).ecx, FMA | POPCNT | OSXSAVE | AVX | F16C)) return 0;
     unsigned features = cpuid(7).ebx, saved = saved_registers();
     int count = 0;
-    if (has_all(features, AVX2 | AVX512F | AVX512BW) && has_all(saved, ZMM_SAVED)) tables[count++] = &avx512_kernels;
+    if (has_all(features, AVX2 | AVX512F | AVX512BW | AVX512VL) && has_all(saved, ZMM_SAVED))
+        tables[count++] = &avx512_kernels;
     if (has_all(features, AVX2) && has_all(saved, YMM_SAVED)) tables[count++] = &avx2_kernels;
     return count;
 }

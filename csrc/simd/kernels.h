@@ -7,7 +7,11 @@
 #include "pysample.h"
 
 /* A row is read in blocks of 16 vectors. A cell is the 16 logits of a block that share a lane. */
-enum { LANES = 16, BLOCK_VECTORS = 16, BLOCK = LANES * BLOCK_VECTORS };
+enum { LANES = 16, BLOCK_VECTORS = 16, BLOCK = LANES * BLOCK_VECTORS, BLOCK_WORDS = BLOCK / 64 };
+
+/* Doubles are worked on in groups. What stands in the rest of the last group changes no result. */
+enum { GROUP = 8 };
+ALWAYS_INLINE size_t whole_groups(int32_t count) { return ((size_t)count + GROUP - 1) / GROUP * GROUP; }
 
 /* Runtimes write float16's lowest number, or something lower, for "masked". */
 #define MASKED_LOGIT (-65504.0f)
@@ -23,7 +27,20 @@ typedef struct {
     const float *peaks;   /* each cell's maximum, or NULL: lets kernels skip blocks */
 } row;
 
-/* The logits in [low, high] but not in [hole_low, hole_high]. `low` is at least LOWEST_LOGIT. */
+/* The values in [low, high] but not in [hole_low, hole_high]. */
+typedef struct {
+    double low, high, hole_low, hole_high;
+} band;
+
+ALWAYS_INLINE bool in_band(double value, band range) {
+    return (value >= range.low) & (value <= range.high) & !((value >= range.hole_low) & (value <= range.hole_high));
+}
+
+typedef struct {
+    double low, high;
+} extremes;
+
+/* A band of logits. `low` is at least LOWEST_LOGIT. */
 typedef struct {
     float low, high, hole_low, hole_high;
 } float_band;
@@ -43,29 +60,49 @@ typedef struct {
     double sum, squares, least; /* of x - top */
 } spread;
 
+/* A value is its logit times `temperature`. Neither step changes a logit by more than `largest`. */
 typedef struct {
-    const char *name;
-    /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, even masked, and for some huge
-     * rows. */
+    double repeat, frequency, presence, largest, temperature;
+} penalty;
+
+/* The kernels that read a row, for one type of logit, with or without a mask. */
+typedef struct {
+    /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, even a masked one, and for
+     * some rows of huge logits. */
     float (*index)(const row *row, float *peaks, bool *suspect);
-    /* A logit that at least k of an indexed row reach, and few more; LOWEST_LOGIT if none is easily found.
-     * `spare` has room for the peaks. */
-    float (*floor)(const row *row, float top, int32_t k, float *spare);
+    /* A small gather of the logits from `low` up, for a row with peaks. It stops once it has more than `room`. */
+    int32_t (*pick)(const row *row, float low, int32_t room, float *logits, int32_t *ids);
     /* May stop early once it has counted more than `limit`. */
     int32_t (*count)(const row *row, float low, float high, int32_t limit);
     /* Copies a band, in order; the output may be the row itself. Once it has `enough` it may skip logits equal
-     * to `band.low`. Writes up to a vector past the count it returns. */
-    int32_t (*gather)(const row *row, float_band band, int32_t enough, float *logits, int32_t *ids);
+     * to `keep.low`. Like `pick`, it writes up to a vector past the count that it returns. */
+    int32_t (*gather)(const row *row, float_band keep, int32_t enough, float *logits, int32_t *ids);
     /* The mass from `low` up, in all and by block. */
     double (*weigh)(const row *row, weighing how, double *block_masses);
     tally (*tally)(const row *row, weighing how);
     spread (*spread)(const row *row, float top);
-    /* weights[i] = e^((values[i] - top) * scale). Returns their sum. */
+} row_kernels;
+
+typedef struct {
+    const char *name;
+    /* A logit that at least k of a row with peaks reach, and few more; LOWEST_LOGIT if none is easily found.
+     * `spare` has room for the peaks, or for floor_vectors(k) vectors if that is less. */
+    float (*floor)(const row *row, float top, int32_t k, float *spare);
+    /* weights[i] = e^((values[i] - top) * scale). Returns their sum. Both arrays have room for whole groups. */
     double (*exponentials)(const double *values, int32_t count, double top, double scale, double *weights);
-    /* Bit i says whether values[i] is in [low, high]. `count` is at most 64. */
-    uint64_t (*values_within)(const double *values, int32_t count, double low, double high);
-    /* below[i] = how many keys are less than keys[i]. Both arrays are padded to whole vectors. */
+    /* below[i] = how many keys are less than keys[i]. Both arrays have room for whole vectors. */
     void (*count_below)(const int32_t *keys, int32_t count, int32_t *below);
+    /* Rewrites whole groups of values. One with 0 `uses` gets only the repeat penalty. If `uses` is NULL,
+     * each has some and `frequency` is 0. */
+    void (*penalise)(double *values, const int32_t *uses, int32_t count, penalty how);
+    int32_t (*count_list)(const double *values, int32_t count, double low, double high);
+    /* Copies a band, in order; the output may be the input. It writes up to a vector past the count that it returns,
+     * but never past `count`. */
+    int32_t (*filter_list)(const double *values, const int32_t *ids, int32_t count, band keep, double *kept,
+                           int32_t *kept_ids);
+    extremes (*extremes)(const double *values, int32_t count);
+    void (*widen)(const float *logits, int32_t count, double *values);
+    row_kernels rows[3][2]; /* by type, and by whether there is a mask */
 } kernel_table;
 
 extern const kernel_table *kernels;
@@ -77,6 +114,14 @@ extern const kernel_table portable_kernels, avx2_kernels, avx512_kernels, neon_k
 #elif defined(__aarch64__) || defined(_M_ARM64)
 #define PS_ARM
 #endif
+
+ALWAYS_INLINE const row_kernels *kernels_for(const row *r) { return &kernels->rows[r->dtype][r->mask != NULL]; }
+
+/* Four slices for each logit wanted, so that two of the best rarely share one. */
+ALWAYS_INLINE int32_t floor_vectors(int32_t k) { return k / 4 + 2; }
+
+/* Neither masked, nor NaN, nor +inf. */
+ALWAYS_INLINE bool is_live(float logit) { return logit >= LOWEST_LOGIT && logit <= FLT_MAX; }
 
 ALWAYS_INLINE bool is_masked(const row *r, int32_t position) {
     return r->mask && !(r->mask[(uint32_t)position / LANES] >> (uint32_t)position % LANES & 1);

@@ -1,39 +1,147 @@
 #include "state/counts.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "base/numbers.h"
 
-#include "base/radix.h"
+/* With this many buckets, no two pages of a vocabulary of 262,144 share one. */
+enum { MOST_BUCKETS = 1024 };
 
-void counts_change(token_counts *counts, int32_t id, bool generated, int32_t change) {
-    token_count *entry = counts->entries, *end = entry + counts->size;
-    for (int32_t span = counts->size; span > 0; span /= 2) entry += entry[span / 2].id < id ? span - span / 2 : 0;
-    if (entry == end || entry->id != id) {
-        memmove(entry + 1, entry, (size_t)(end++ - entry) * sizeof *entry);
-        *entry = (token_count){id, 0, 0};
-        counts->size++;
-    }
-    entry->all += change;
-    entry->generated += generated ? change : 0;
-    if (entry->all == 0) {
-        memmove(entry, entry + 1, (size_t)(end - entry - 1) * sizeof *entry);
-        counts->size--;
-    }
+/* A fresh count takes at most one page and two counts a token. The rest is what makes counting afresh rare. */
+static token_counts sized_for(int32_t window) {
+    int32_t ids = min_int(window, PS_MAX_WIDTH), buckets = 2;
+    while (buckets < min_int(2 * ids, MOST_BUCKETS)) buckets *= 2;
+    return (token_counts){
+        .page_room = 1 + min_int(ids + ids / 8, PS_MAX_WIDTH / PAGE_IDS), .use_room = 3 * ids, .bucket_count = buckets};
 }
 
-bool counts_fill(token_counts *counts, const int32_t *tokens, const uint8_t *generated, int32_t length) {
-    if (length == 0) return true;
-    uint64_t *items = malloc(2 * (size_t)length * sizeof *items);
-    if (!items) return false;
-    for (int32_t i = 0; i < length; i++) items[i] = (uint64_t)tokens[i] << 32 | generated[i];
-    const uint64_t *sorted = radix_sort(items, items + length, length);
-    for (int32_t i = 0; i < length; i++) {
-        int32_t id = (int32_t)(sorted[i] >> 32);
-        if (i == 0 || counts->entries[counts->size - 1].id != id)
-            counts->entries[counts->size++] = (token_count){id, 0, 0};
-        counts->entries[counts->size - 1].all++;
-        counts->entries[counts->size - 1].generated += (int32_t)(sorted[i] & 1);
-    }
-    free(items);
+size_t counts_bytes(int32_t window) {
+    token_counts sizes = sized_for(window);
+    return (size_t)sizes.bucket_count * sizeof(int32_t) + (size_t)sizes.page_room * sizeof(count_page) +
+           2 * (size_t)sizes.use_room * sizeof(int32_t);
+}
+
+void counts_init(token_counts *counts, int32_t window, void *memory) {
+    *counts = sized_for(window);
+    counts->buckets = memory;
+    counts->pages = (count_page *)(counts->buckets + counts->bucket_count);
+    counts->all = (int32_t *)(counts->pages + counts->page_room), counts->generated = counts->all + counts->use_room;
+}
+
+static int32_t word_of(int32_t id) { return (int32_t)((uint32_t)id / 64 % PAGE_WORDS); }
+static uint64_t bit_of(int32_t id) { return UINT64_C(1) << (uint32_t)id % 64; }
+
+/* How many of the page's ids are below this one. */
+static int32_t rank_in(const count_page *page, int32_t id) {
+    return page->before[word_of(id)] + count_set_bits(page->present[word_of(id)] & (bit_of(id) - 1));
+}
+
+/* NULL if a new page is needed and there is none. */
+static count_page *page_for(token_counts *counts, int32_t id) {
+    count_page *page = counts_page(counts, id);
+    if (page != counts->pages) return page;
+    if (counts->page_count == counts->page_room) return NULL;
+    int32_t number = id / PAGE_IDS, *bucket = &counts->buckets[number & (counts->bucket_count - 1)];
+    counts->pages[counts->page_count] = (count_page){.number = number, .next = *bucket};
+    *bucket = counts->page_count++;
+    return &counts->pages[*bucket];
+}
+
+static void move_uses(token_counts *counts, int32_t to, int32_t from, int32_t count) {
+    if (count == 0) return;
+    memmove(counts->all + to, counts->all + from, (size_t)count * sizeof(int32_t));
+    memmove(counts->generated + to, counts->generated + from, (size_t)count * sizeof(int32_t));
+}
+
+/* Moves the page's counts to a larger place. False if there is none. */
+static bool give_room(token_counts *counts, count_page *page, int32_t room) {
+    room = min_int(room, PAGE_IDS);
+    if (room > counts->use_room - counts->use_count) return false;
+    move_uses(counts, counts->use_count, page->first_use, page->size);
+    page->first_use = counts->use_count, page->room = (int16_t)room;
+    counts->use_count += room;
     return true;
+}
+
+/* An id comes (1) or goes (-1). */
+static void change_presence(token_counts *counts, count_page *page, int32_t id, int change) {
+    page->present[word_of(id)] ^= bit_of(id);
+    for (int32_t word = 1; word < PAGE_WORDS; word++)
+        page->before[word] = (uint8_t)(page->before[word] + (word > word_of(id) ? change : 0));
+    page->size = (int16_t)(page->size + change);
+    counts->distinct += change;
+}
+
+static void add_use(token_counts *counts, count_page *page, int32_t id, bool generated) {
+    int32_t at = page->first_use + rank_in(page, id);
+    counts->all[at]++, counts->generated[at] += generated;
+    page->generated[word_of(id)] |= generated ? bit_of(id) : 0;
+}
+
+void counts_fill(token_counts *counts, const int32_t *tokens, const uint8_t *generated, int32_t length) {
+    memset(counts->buckets, 0, (size_t)counts->bucket_count * sizeof *counts->buckets);
+    counts->pages[0] = (count_page){.number = -1};
+    counts->page_count = 1, counts->use_count = counts->distinct = 0;
+
+    /* Finding the ids first lets each page be placed once, at its final size and half as much again. */
+    for (int32_t i = 0; i < length; i++) {
+        if (tokens[i] >= PS_MAX_WIDTH) continue;
+        count_page *page = page_for(counts, tokens[i]);
+        ASSERT(page);
+        page->present[word_of(tokens[i])] |= bit_of(tokens[i]);
+    }
+    for (count_page *page = counts->pages + 1; page < counts->pages + counts->page_count; page++) {
+        int32_t size = 0;
+        for (int32_t word = 0; word < PAGE_WORDS; word++)
+            page->before[word] = (uint8_t)size, size += count_set_bits(page->present[word]);
+        bool fits = give_room(counts, page, size + (size + 1) / 2);
+        ASSERT(fits);
+        page->size = (int16_t)size, counts->distinct += size;
+    }
+    memset(counts->all, 0, (size_t)counts->use_count * sizeof(int32_t));
+    memset(counts->generated, 0, (size_t)counts->use_count * sizeof(int32_t));
+    for (int32_t i = 0; i < length; i++)
+        if (tokens[i] < PS_MAX_WIDTH) add_use(counts, counts_page(counts, tokens[i]), tokens[i], generated[i]);
+}
+
+HOT bool counts_add(token_counts *counts, int32_t id, bool generated) {
+    if (id >= PS_MAX_WIDTH) return true;
+    count_page *page = page_for(counts, id);
+    if (!page) return false;
+    if (!page_bit(page->present, id)) {
+        if (page->size == page->room && !give_room(counts, page, max_int(2 * page->room, 2))) return false;
+        int32_t rank = rank_in(page, id), at = page->first_use + rank;
+        move_uses(counts, at + 1, at, page->size - rank);
+        counts->all[at] = counts->generated[at] = 0;
+        change_presence(counts, page, id, 1);
+    }
+    add_use(counts, page, id, generated);
+    return true;
+}
+
+HOT void counts_remove(token_counts *counts, int32_t id, bool generated) {
+    if (id >= PS_MAX_WIDTH) return;
+    count_page *page = counts_page(counts, id);
+    ASSERT(page_bit(generated ? page->generated : page->present, id));
+    int32_t rank = rank_in(page, id), at = page->first_use + rank;
+    counts->all[at]--, counts->generated[at] -= generated;
+    if (counts->generated[at] == 0) page->generated[word_of(id)] &= ~bit_of(id);
+    if (counts->all[at] > 0) return;
+    move_uses(counts, at, at + 1, page->size - rank - 1);
+    change_presence(counts, page, id, -1);
+}
+
+HOT void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,
+                     int32_t *uses) {
+    const int32_t *from = generated_only ? counts->generated : counts->all;
+    for (int32_t i = 0; i < count;) {
+        const count_page *page = counts_page(counts, ids[i]);
+        ASSERT(page_bit(page->present, ids[i]));
+        int32_t rank = rank_in(page, ids[i]), run = min_int(page->size - rank, count - i);
+        /* Ascending ids that are as far apart in the list as in the page leave none of the page's out. */
+        int32_t last = ids[i + run - 1];
+        if (ascending && (rank == 0 || i == 0) && last / PAGE_IDS == page->number &&
+            rank_in(page, last) == rank + run - 1)
+            memcpy(uses + i, from + page->first_use + rank, (size_t)run * sizeof *uses), i += run;
+        else
+            uses[i++] = from[page->first_use + rank];
+    }
 }

@@ -10,7 +10,8 @@ static bool allocate(history *h, history_needs needs, int64_t length) {
     int32_t capacity = (int32_t)min_double(PS_MAX_HISTORY, (double)(length + length / 2 + 32));
     uint64_t n = (uint64_t)capacity;
     uint64_t learned = needs.has_picker ? (n + 1) * sizeof(ps_learned) : 0, tokens = n * sizeof(int32_t);
-    uint64_t counts = (uint64_t)min_int(needs.penalty_window, capacity) * sizeof(token_count);
+    int32_t window = min_int(needs.penalty_window, capacity);
+    uint64_t counts = window ? counts_bytes(window) : 0;
     uint64_t dry = 2 * (uint64_t)min_int(needs.dry_window, capacity) * sizeof(int32_t);
     uint64_t ngrams = needs.ngram_size ? ngrams_bytes(capacity) : 0,
              size = learned + tokens + counts + dry + ngrams + n;
@@ -18,12 +19,17 @@ static bool allocate(history *h, history_needs needs, int64_t length) {
     if (!at) return false;
     *h =
         (history){.needs = needs, .capacity = capacity, .allocation = at, .learned = learned ? (ps_learned *)at : NULL};
-    h->tokens = (int32_t *)(at += learned);
-    h->counts.entries = (token_count *)(at += tokens);
-    h->dry_work = (int32_t *)(at += counts);
+    if (counts) counts_init(&h->counts, window, at + learned);
+    h->tokens = (int32_t *)(at += learned + counts);
+    h->dry_work = (int32_t *)(at += tokens);
     if (ngrams) ngrams_init(&h->ngrams, needs.ngram_size, capacity, at + dry);
     h->generated = (uint8_t *)(at + dry + ngrams);
     return true;
+}
+
+OUT_OF_LINE void count_window(history *h) {
+    int32_t window = min_int(h->needs.penalty_window, h->length), first = h->length - window;
+    counts_fill(&h->counts, h->tokens + first, h->generated + first, window);
 }
 
 /* A new history from `old` followed by `count` more tokens. `fresh` is the picker, if `old` has none. */
@@ -40,14 +46,12 @@ static bool build(history *h, history_needs needs, const ps_state *old, ps_learn
 
     for (int32_t i = 0; i < h->length; i++) h->generated_count += h->generated[i];
     for (int32_t i = 1; needs.ngram_size && i <= h->length; i++) ngrams_push(&h->ngrams, h->tokens, i);
-    int32_t window = min_int(needs.penalty_window, h->length), first = h->length - window;
-    if (counts_fill(&h->counts, h->tokens + first, h->generated + first, window)) return true;
-    history_free(h);
-    return false;
+    if (needs.penalty_window) count_window(h);
+    return true;
 }
 
 /* Replaces the history by its first `kept` tokens and these. Far quicker than taking many tokens one by one. */
-static bool rebuild(history *h, int32_t kept, const int32_t *tokens, int32_t count, bool generated) {
+OUT_OF_LINE bool rebuild(history *h, int32_t kept, const int32_t *tokens, int32_t count, bool generated) {
     ps_state old = {.length = kept, .tokens = h->tokens, .generated = h->generated, .learned = h->learned};
     history rebuilt;
     if (!build(&rebuilt, h->needs, &old, history_learned(h), tokens, count, generated)) return false;
@@ -64,20 +68,22 @@ bool history_init(history *h, history_needs needs, const ps_state *state, ps_lea
 
 void history_free(history *h) { free(h->allocation); }
 
-bool history_reserve(history *h) { return h->length < h->capacity || rebuild(h, h->length, NULL, 0, false); }
+HOT bool history_reserve(history *h) { return h->length < h->capacity || rebuild(h, h->length, NULL, 0, false); }
 
-static void count_token(history *h, int32_t position, int32_t change) {
-    if (h->needs.penalty_window && position >= 0)
-        counts_change(&h->counts, h->tokens[position], h->generated[position], change);
+/* The length has just changed, which took one position out of the window and brought one in. Either may be negative. */
+static void slide_window(history *h, int32_t gone, int32_t come) {
+    if (!h->needs.penalty_window) return;
+    if (gone >= 0) counts_remove(&h->counts, h->tokens[gone], h->generated[gone]);
+    if (come >= 0 && !counts_add(&h->counts, h->tokens[come], h->generated[come])) count_window(h);
 }
 
-void history_push(history *h, int32_t token, bool generated, ps_learned after) {
+HOT void history_push(history *h, int32_t token, bool generated, ps_learned after) {
+    ASSERT(h->length < h->capacity && token >= 0);
     h->tokens[h->length] = token, h->generated[h->length] = generated;
-    count_token(h, h->length - h->needs.penalty_window, -1);
-    count_token(h, h->length, 1);
     h->length++, h->generated_count += generated;
+    slide_window(h, h->length - 1 - h->needs.penalty_window, h->length - 1);
     if (h->learned) h->learned[h->length] = after;
-    ngrams_push(&h->ngrams, h->tokens, h->length);
+    if (h->needs.ngram_size) ngrams_push(&h->ngrams, h->tokens, h->length);
 }
 
 bool history_append(history *h, const int32_t *tokens, int32_t count, bool generated) {
@@ -89,11 +95,11 @@ bool history_append(history *h, const int32_t *tokens, int32_t count, bool gener
 }
 
 void history_rewind(history *h, int32_t count) {
+    ASSERT(count <= h->length);
     if (worth_rebuilding(h, count) && rebuild(h, h->length - count, NULL, 0, false)) return;
     for (; count > 0; count--) {
-        ngrams_pop(&h->ngrams, h->tokens, h->length);
+        if (h->needs.ngram_size) ngrams_pop(&h->ngrams, h->tokens, h->length);
         h->length--, h->generated_count -= h->generated[h->length];
-        count_token(h, h->length, -1);
-        count_token(h, h->length - h->needs.penalty_window, 1);
+        slide_window(h, h->length, h->length - h->needs.penalty_window);
     }
 }

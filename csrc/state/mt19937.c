@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/compiler.h"
+
 enum { WORDS = PS_GENERATOR_WORDS, MIDDLE = 397 };
 
 static uint32_t folded(uint32_t word) { return word ^ word >> 30; }
@@ -33,7 +35,7 @@ static uint32_t coming_word(const mt19937 *generator, int32_t ahead) {
     return word_at(generator, ahead + MIDDLE) ^ joined >> 1 ^ (joined & 1) * 0x9908b0dfu;
 }
 
-uint32_t mt19937_peek(const mt19937 *generator, int32_t ahead) {
+HOT uint32_t mt19937_peek(const mt19937 *generator, int32_t ahead) {
     uint32_t output = coming_word(generator, ahead);
     output ^= output >> 11;
     output ^= output << 7 & 0x9d2c5680u;
@@ -41,7 +43,7 @@ uint32_t mt19937_peek(const mt19937 *generator, int32_t ahead) {
     return output ^ output >> 18;
 }
 
-void mt19937_advance(mt19937 *generator) {
+HOT void mt19937_advance(mt19937 *generator) {
     generator->words[generator->oldest] = coming_word(generator, 0);
     generator->oldest = generator->oldest + 1 < WORDS ? generator->oldest + 1 : 0;
 }

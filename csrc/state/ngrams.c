@@ -2,54 +2,82 @@
 
 #include <string.h>
 
-size_t ngrams_bytes(int32_t capacity) { return 4 * ((size_t)capacity + 1) * sizeof(int32_t); }
+/* A context's hash is a polynomial in BASE, so it rolls on in constant time. A prime modulus keeps regular texts from
+ * colliding, as they do modulo a power of two. A collision would only cost time. */
+#define MODULUS UINT64_C(2147483647)
+#define BASE UINT64_C(1583458089)
+
+size_t ngrams_bytes(int32_t capacity) { return 6 * ((size_t)capacity + 1) * sizeof(int32_t); }
 
 void ngrams_init(ngram_index *index, int32_t n, int32_t capacity, void *memory) {
     int32_t *words = memory;
     size_t size = (size_t)capacity + 1;
+    uint64_t factor = 1;
+    for (uint64_t exponent = (uint64_t)n - 1, power = BASE; exponent; exponent /= 2, power = power * power % MODULUS)
+        if (exponent % 2) factor = factor * power % MODULUS;
+    *index = (ngram_index){.n = n,
+                           .buckets = (uint32_t)size,
+                           .leaving_factor = (uint32_t)factor,
+                           .whole = {words, words + 2 * size},
+                           .by_context = {words + size, words + 3 * size},
+                           .hashes = (uint32_t *)words + 4 * size,
+                           .names = words + 5 * size};
     memset(words, 0, 2 * size * sizeof *words);
-    *index = (ngram_index){n, (uint32_t)size, {words, words + 2 * size}, {words + size, words + 3 * size}};
+    index->hashes[0] = 0, index->names[0] = 0;
 }
 
-static int32_t *head_for(const ngram_index *index, ngram_table table, const int32_t *gram, int32_t length) {
-    uint64_t hash = 1;
-    /* Only its end is hashed, so that a huge n costs no more to record. */
-    for (int32_t i = length > 64 ? length - 64 : 0; i < length; i++)
-        hash = (hash ^ hash >> 32 ^ (uint32_t)gram[i]) * 0x9e3779b97f4a7c15u;
-    return &table.heads[(hash >> 32) * index->buckets >> 32];
+static int32_t *head_for(const ngram_index *index, ngram_table table, uint64_t key) {
+    return &table.heads[(key * 0x9e3779b97f4a7c15u >> 32) * index->buckets >> 32];
 }
 
-/* The first n-gram from `link` on that starts with these tokens. */
-static int32_t find(const ngram_index *index, ngram_table table, int32_t link, const int32_t *tokens,
-                    const int32_t *gram, int32_t length) {
-    while (link && memcmp(tokens + link - index->n, gram, (size_t)length * sizeof *gram) != 0) link = table.next[link];
-    return link;
+static int32_t *context_head(const ngram_index *index, int32_t position) {
+    return head_for(index, index->by_context, index->hashes[position]);
+}
+
+static int32_t *whole_head(const ngram_index *index, const int32_t *tokens, int32_t end) {
+    return head_for(index, index->whole, index->hashes[end - 1] * BASE + (uint64_t)tokens[end - 1]);
+}
+
+/* A context that has been seen before was followed by a token, so it begins one of the n-grams. */
+static int32_t name_for(const ngram_index *index, const int32_t *tokens, int32_t position) {
+    int32_t size = index->n - 1;
+    for (int32_t link = *context_head(index, position); link; link = index->by_context.next[link])
+        if (index->hashes[link - 1] == index->hashes[position] &&
+            memcmp(tokens + link - 1 - size, tokens + position - size, (size_t)size * sizeof *tokens) == 0)
+            return index->names[link - 1];
+    return position;
 }
 
 void ngrams_push(ngram_index *index, const int32_t *tokens, int32_t length) {
-    int32_t n = index->n;
-    if (n == 0 || length < n) return;
-    const int32_t *gram = tokens + length - n;
-    int32_t *whole = head_for(index, index->whole, gram, n),
-            *by_prefix = head_for(index, index->by_prefix, gram, n - 1);
-    if (find(index, index->whole, *whole, tokens, gram, n)) return;
-    index->whole.next[length] = *whole, index->by_prefix.next[length] = *by_prefix;
-    *whole = *by_prefix = length;
+    int32_t n = index->n, token = tokens[length - 1];
+    uint64_t leaving = length < n ? 0 : (uint64_t)tokens[length - n] * index->leaving_factor % MODULUS;
+    index->hashes[length] =
+        (uint32_t)((index->hashes[length - 1] * BASE + (uint64_t)token + MODULUS - leaving) % MODULUS);
+    index->names[length] = length;
+    if (length < n) return;
+
+    int32_t *whole = whole_head(index, tokens, length), *by_context = context_head(index, length - 1);
+    for (int32_t link = *whole; link; link = index->whole.next[link]) {
+        if (index->names[link - 1] != index->names[length - 1] || tokens[link - 1] != token) continue;
+        index->names[length] = index->names[link];
+        return;
+    }
+    index->whole.next[length] = *whole, index->by_context.next[length] = *by_context;
+    *whole = *by_context = length;
+    index->names[length] = name_for(index, tokens, length);
 }
 
 void ngrams_pop(ngram_index *index, const int32_t *tokens, int32_t length) {
-    int32_t n = index->n;
-    if (n == 0 || length < n) return;
-    int32_t *whole = head_for(index, index->whole, tokens + length - n, n);
+    if (length < index->n) return;
+    int32_t *whole = whole_head(index, tokens, length);
     if (*whole != length) return;
     *whole = index->whole.next[length];
-    *head_for(index, index->by_prefix, tokens + length - n, n - 1) = index->by_prefix.next[length];
+    *context_head(index, length - 1) = index->by_context.next[length];
 }
 
-int32_t ngrams_next_repeat(const ngram_index *index, const int32_t *tokens, int32_t length, int32_t link) {
-    int32_t n = index->n;
-    if (n == 0 || length < n) return 0;
-    const int32_t *prefix = tokens + length - (n - 1);
-    link = link ? index->by_prefix.next[link] : *head_for(index, index->by_prefix, prefix, n - 1);
-    return find(index, index->by_prefix, link, tokens, prefix, n - 1);
+int32_t ngrams_next_repeat(const ngram_index *index, int32_t length, int32_t link) {
+    if (index->n == 0 || length < index->n) return 0;
+    link = link ? index->by_context.next[link] : *context_head(index, length);
+    while (link && index->names[link - 1] != index->names[length]) link = index->by_context.next[link];
+    return link;
 }

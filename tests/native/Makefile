@@ -16,15 +16,15 @@ OUT ?= $(ROOT)/build/fuzz
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only
 # Coverage guides by the core alone. Traced comparisons would slow the kernels several times over, and unrolled
 # they take minutes to compile.
-CORE_FLAGS := $(SANITIZERS) -O1 -DKEEP_LOOPS_ROLLED= -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
+CORE_FLAGS := $(SANITIZERS) -DPS_CHECKED -O1 -DKEEP_LOOPS_ROLLED= -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
 	-finstrument-functions-after-inlining
 else
 OUT ?= $(ROOT)/build/replay
 endif
 
-CORE := $(patsubst $(ROOT)/%.c,$(OUT)/%.o,$(wildcard $(ROOT)/csrc/*/*.c))
+CORE := $(patsubst $(ROOT)/%.c,$(OUT)/%.o,$(filter-out $(ROOT)/csrc/binding/%,$(wildcard $(ROOT)/csrc/*/*.c)))
 SCENARIO := $(patsubst %,$(OUT)/%.o,scenario settings rows traps)
-HEADERS := $(wildcard *.h simde/*.h $(ROOT)/csrc/*.h $(ROOT)/csrc/*/*.h)
+HEADERS := $(wildcard *.h simde/*.h $(ROOT)/csrc/*.h $(ROOT)/csrc/*/*.h $(ROOT)/csrc/*/*/*.h)
 
 .PHONY: replay replay-simde fuzz
 replay: $(OUT)/replay

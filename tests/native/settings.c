@@ -72,7 +72,7 @@ static void pick_biases(choices *c, ps_settings *s, int32_t width) {
 }
 
 /* What it does depends on its place in the chain. */
-static bool user_stage(void *context, int32_t position, const int32_t *ids, double *logits, int32_t count) {
+static bool rewrite(void *context, int32_t position, const int32_t *ids, double *logits, int32_t count) {
     (void)context;
     CHECK(count > 0);
     for (int32_t i = 0; i < count; i++) {
@@ -149,7 +149,7 @@ ps_settings *pick_settings(choices *c, int32_t width) {
     enum { MOST_STAGES = 10 };
     ps_settings *s = allocate(1, sizeof *s);
     ps_stage *stages = allocate(MOST_STAGES + 2, sizeof *stages);
-    *s = (ps_settings){.stages = stages, .user_stage = user_stage};
+    *s = (ps_settings){.stages = stages, .user_stage = rewrite};
     if (one_in(c, 3)) stages[s->stage_count++] = PS_LOGIT_BIAS;
     for (int32_t left = pick(c, one_in(c, 3) ? MOST_STAGES + 1 : 4); left > 0; left--)
         stages[s->stage_count++] = pick_stage(c, false);

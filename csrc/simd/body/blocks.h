@@ -11,14 +11,6 @@ typedef struct {
     bool masked;
 } format;
 
-/* Compiles a kernel once for each format, so that its inner loop holds no test of it. */
-#define WITH_MASKING(kernel, dtype, r, ...)                                                                            \
-    ((r)->mask ? kernel((format){dtype, true}, r, __VA_ARGS__) : kernel((format){dtype, false}, r, __VA_ARGS__))
-#define WITH_FORMAT(kernel, r, ...)                                                                                    \
-    ((r)->dtype == PS_FLOAT32   ? WITH_MASKING(kernel, PS_FLOAT32, r, __VA_ARGS__)                                     \
-     : (r)->dtype == PS_FLOAT16 ? WITH_MASKING(kernel, PS_FLOAT16, r, __VA_ARGS__)                                     \
-                                : WITH_MASKING(kernel, PS_BFLOAT16, r, __VA_ARGS__))
-
 typedef struct {
     format format;
     const char *logits;
@@ -29,6 +21,8 @@ ALWAYS_INLINE block block_at(format f, const row *r, int32_t b) {
     return (block){f, b < r->full_blocks ? r->logits + (size_t)b * BLOCK * logit_size(f.dtype) : r->tail,
                    f.masked ? r->mask + b * BLOCK_VECTORS : NULL};
 }
+
+ALWAYS_INLINE block unmasked(block from) { return (block){{from.format.dtype, false}, from.logits, NULL}; }
 
 ALWAYS_INLINE vec load(block from, int vector) {
     ps_dtype dtype = from.format.dtype;

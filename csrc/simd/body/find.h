@@ -11,11 +11,10 @@ ALWAYS_INLINE vec raise_peak(block from, int vector, vec peak, vec x) {
 
 /* The sum ignores the mask, which saves a step. A masked NaN then only costs a second look. */
 ALWAYS_INLINE block_summary summarise_floats(block from) {
-    block unmasked = {{from.format.dtype, false}, from.logits, NULL};
     vec odd_peak = v_splat(-INFINITY), even_peak = odd_peak, sum = v_splat(0);
     UNROLLED
     for (int i = BLOCK_VECTORS - 2; i >= 0; i -= 2) {
-        vec odd = load(unmasked, i + 1), even = load(unmasked, i);
+        vec odd = load(unmasked(from), i + 1), even = load(unmasked(from), i);
         odd_peak = raise_peak(from, i + 1, odd_peak, odd), even_peak = raise_peak(from, i, even_peak, even);
         sum = v_carry_nan(sum, even, odd);
     }
@@ -25,7 +24,7 @@ ALWAYS_INLINE block_summary summarise_floats(block from) {
 /* Converting 16-bit floats costs more than comparing them, so they are compared as integers. The highest is the signed
  * maximum if that is positive, and else the unsigned minimum. A NaN is the signed or the unsigned maximum. */
 ALWAYS_INLINE block_summary summarise_halves(block from) {
-    uint16_t extremes[2 * LANES];
+    uint16_t ends[2 * LANES];
     VECTORISED
     for (int lane = 0; lane < LANES; lane++) {
         int16_t signed_max = INT16_MIN;
@@ -37,10 +36,10 @@ ALWAYS_INLINE block_summary summarise_halves(block from) {
             unsigned_min = bits < unsigned_min ? bits : unsigned_min;
             unsigned_max = bits > unsigned_max ? bits : unsigned_max;
         }
-        extremes[lane] = signed_max >= 0 ? (uint16_t)signed_max : unsigned_min;
-        extremes[LANES + lane] = unsigned_max;
+        ends[lane] = signed_max >= 0 ? (uint16_t)signed_max : unsigned_min;
+        ends[LANES + lane] = unsigned_max;
     }
-    from.logits = (const char *)extremes;
+    from.logits = (const char *)ends;
     return (block_summary){load(from, 0), v_add(load(from, 0), load(from, 1))};
 }
 
@@ -67,10 +66,10 @@ static int32_t cells_reaching(const float *cells, int32_t vectors, float low) {
 }
 
 /* If k maxima of disjoint slices reach a logit, so do k logits. */
-static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
+HOT static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
     const float *cells = r->peaks + r->first_block * LANES;
-    int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, k / 4 + 2);
-    /* Four slices for each logit wanted: two of the best rarely share one. They interleave, as likely ids cluster. */
+    int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, floor_vectors(k));
+    /* A slice is one lane of every `vectors`-th block. They interleave because likely ids cluster. */
     vec least = v_splat(top);
     for (int32_t i = 0; i < vectors; i++) {
         vec peak = v_load(cells + i * LANES);
@@ -104,63 +103,88 @@ ALWAYS_INLINE int32_t count_row(format f, const row *r, float low, float high, i
     return count;
 }
 
-ALWAYS_INLINE unsigned bits_in_band(vec x, float_band band) {
-    unsigned bits = v_bits(within(x, band.low, band.high));
-    return band.hole_low <= band.hole_high ? bits & ~v_bits(within(x, band.hole_low, band.hole_high)) : bits;
+ALWAYS_INLINE unsigned bits_in_band(block from, int vector, float_band keep) {
+    vec x = load(unmasked(from), vector);
+    unsigned bits = v_bits(within(x, keep.low, keep.high)) & (from.format.masked ? from.mask[vector] : 0xffffu);
+    return keep.hole_low <= keep.hole_high ? bits & ~v_bits(within(x, keep.hole_low, keep.hole_high)) : bits;
 }
 
 ALWAYS_INLINE int32_t copy_lanes(const row *r, block from, int vector, int32_t first, unsigned bits, float *logits,
                                  int32_t *ids) {
     int32_t position = first + vector * LANES;
-    return v_compress(bits, load(from, vector), r->ids ? r->ids + position : NULL, position, logits, ids);
+    return v_compress(bits, load(unmasked(from), vector), r->ids ? r->ids + position : NULL, position, logits, ids);
 }
 
-/* The vectors with a hit are marked in a word and visited by its set bits: a test of each would be mispredicted. */
-ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_band band, float *logits,
-                                 int32_t *ids) {
+/* A bit for each of the 64 blocks from `first` on, and for each vector of a block. Hits are rare and fall anywhere, so
+ * a branch on each would be mispredicted. Visiting a word's set bits costs one misprediction for all of them. */
+ALWAYS_INLINE uint64_t blocks_reaching(const row *r, int32_t first, float low) {
+    uint64_t blocks = 0;
+    for (int32_t b = min_int(first + 64, r->end_block) - 1; b >= first; b--) blocks = 2 * blocks + may_reach(r, b, low);
+    return blocks;
+}
+
+ALWAYS_INLINE unsigned vectors_reaching(block from, float low) {
     unsigned vectors = 0;
     UNROLLED
-    for (int i = BLOCK_VECTORS - 1; i >= 0; i--)
-        vectors = 2 * vectors + v_any(v_at_least(load(from, i), v_splat(band.low)));
+    for (int i = BLOCK_VECTORS - 1; i >= 0; i--) vectors = 2 * vectors + v_any(v_at_least(load(from, i), v_splat(low)));
+    return vectors;
+}
+
+ALWAYS_INLINE int32_t pick_row(format f, const row *source, float low, int32_t room, float *logits, int32_t *ids) {
+    const row r = *source;
     int32_t count = 0;
-    for (; vectors; vectors &= vectors - 1) {
+    for (int32_t first = r.first_block; first < r.end_block; first += 64) {
+        for (uint64_t blocks = blocks_reaching(&r, first, low); blocks; blocks &= blocks - 1) {
+            int32_t b = first + lowest_set_bit(blocks);
+            block from = block_at(f, &r, b);
+            for (unsigned vectors = vectors_reaching(from, low); vectors; vectors &= vectors - 1) {
+                int i = lowest_set_bit(vectors);
+                unsigned bits = bits_in_band(from, i, (float_band){low, FLT_MAX, 1, 0});
+                count += copy_lanes(&r, from, i, b * BLOCK, bits, logits + count, ids + count);
+                if (count > room) return count;
+            }
+        }
+    }
+    return count;
+}
+
+ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_band keep, float *logits,
+                                 int32_t *ids) {
+    int32_t count = 0;
+    for (unsigned vectors = vectors_reaching(from, keep.low); vectors; vectors &= vectors - 1) {
         int i = lowest_set_bit(vectors);
-        count += copy_lanes(r, from, i, first, bits_in_band(load(from, i), band), logits + count, ids + count);
+        count += copy_lanes(r, from, i, first, bits_in_band(from, i, keep), logits + count, ids + count);
     }
     return count;
 }
 
 /* Comparing comes first, so that each store's address is known early. On many servers, loads wait for those. */
-ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band band, float *logits,
+ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band keep, float *logits,
                                   int32_t *ids) {
     int32_t count = 0;
     for (int half = 0; half < BLOCK_VECTORS; half += 8) {
         unsigned bits[8];
         UNROLLED
-        for (int i = 0; i < 8; i++) bits[i] = bits_in_band(load(from, half + i), band);
+        for (int i = 0; i < 8; i++) bits[i] = bits_in_band(from, half + i, keep);
         UNROLLED
         for (int i = 0; i < 8; i++) count += copy_lanes(r, from, half + i, first, bits[i], logits + count, ids + count);
     }
     return count;
 }
 
-ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band band, int32_t enough, float *logits,
+ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band keep, int32_t enough, float *logits,
                                  int32_t *ids) {
     const row r = *source;
     int32_t count = 0;
     for (int32_t first = r.first_block; first < r.end_block; first += 64) {
-        uint64_t blocks = 0;
-        for (int32_t b = min_int(first + 64, r.end_block) - 1; b >= first; b--)
-            blocks = 2 * blocks + may_reach(&r, b, band.low);
-
-        for (; blocks; blocks &= blocks - 1) {
+        for (uint64_t blocks = blocks_reaching(&r, first, keep.low); blocks; blocks &= blocks - 1) {
             int32_t b = first + lowest_set_bit(blocks);
             block from = block_at(f, &r, b);
-            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(band.low))) <= 6)
-                count += gather_few(&r, from, b * BLOCK, band, logits + count, ids + count);
+            if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(keep.low))) <= 6)
+                count += gather_few(&r, from, b * BLOCK, keep, logits + count, ids + count);
             else
-                count += gather_many(&r, from, b * BLOCK, band, logits + count, ids + count);
-            if (count >= enough) band.low = float_above(band.low), enough = INT32_MAX;
+                count += gather_many(&r, from, b * BLOCK, keep, logits + count, ids + count);
+            if (count >= enough) keep.low = float_above(keep.low), enough = INT32_MAX;
         }
     }
     return count;

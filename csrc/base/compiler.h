@@ -1,0 +1,29 @@
+/* What the core asks of the compiler beyond C11. */
+#ifndef PS_COMPILER_H
+#define PS_COMPILER_H
+
+/* A model's step leaves none of this code in the caches or the TLB, so a short chain costs the lines and pages that it
+ * runs through. The linker puts the HOT functions side by side, and OUT_OF_LINE keeps a rare path out of them. */
+#ifdef _MSC_VER
+#include <intrin.h>
+#define ALWAYS_INLINE static __forceinline
+#define OUT_OF_LINE static __declspec(noinline)
+#define HOT
+#else
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
+#define HOT __attribute__((hot))
+#endif
+
+/* Invariants and preconditions are checked only under -DPS_CHECKED, which the sanitizer and fuzz builds set.
+ * They must hold for any input, even a row that another thread rewrites during the call. */
+#ifdef PS_CHECKED
+#include <stdio.h>
+#include <stdlib.h>
+#define ASSERT(condition)                                                                                              \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: broken: %s\n", __FILE__, __LINE__, #condition), abort()))
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
+#endif

@@ -1,0 +1,20 @@
+/* The verbs with which a chain opens a row, and reads the result once its samplers have run. */
+#ifndef PS_READING_H
+#define PS_READING_H
+
+#include "candidates/candidates.h"
+
+/* Applies the masks, but reads no logit yet: edits may follow, and then candidates_end_edits must. */
+void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size);
+/* The first candidate whose running probability exceeds u. */
+place candidates_draw(candidates *c, double u);
+/* False if there is no such candidate. The position is known only in a list. It may come straight after opening. */
+bool candidates_find(const candidates *c, int32_t id, place *found);
+/* Copies the best `out->count`, or all if they are fewer, to `out`, ranked. */
+void candidates_best(const candidates *c, list *out);
+/* As candidates_moments, but it leaves the candidates exactly as they were. */
+moments candidates_peek_moments(const candidates *c);
+/* Moves the bulk to the extras, in no particular order. */
+void candidates_absorb(candidates *c);
+
+#endif
