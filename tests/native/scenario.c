@@ -115,7 +115,7 @@ static void draw(scenario *s, const ps_row *row, const bool *allowed) {
     if (status == PS_OK) {
         ps_leaders best = d.final.leaders;
         CHECK(is_live(s, row, allowed, d.token) && isfinite(d.final.logprob) && d.final.logprob <= 1e-6);
-        check_ranking(s, row, allowed, (ps_survivors){best.count, best.ids, best.logprobs});
+        check_ranking(s, row, allowed, (ps_survivors){best.count, best.ids, best.logprobs, 0});
         ABSORB(&s->outcome.digest, &d.final.logprob, 1), absorb_leaders(&s->outcome.digest, best);
         ps_commit(&s->chain, &d, 1, accept, &token);
         s->outcome.draws++, s->outcome.wide_draws += row->width > WIDE;
@@ -185,7 +185,7 @@ static void inspect(scenario *s, const ps_row *row, const bool *allowed) {
     for (const ps_report *r = reports; r <= reports + s->settings->stage_count; r++) {
         CHECK(r->entropy >= -1e-6 && r->entropy <= log(r->tokens_left) + 1e-4 && r->mass_kept >= 0 &&
               r->mass_kept <= 1);
-        check_ranking(s, row, allowed, (ps_survivors){r->leaders.count, r->leaders.ids, r->leaders.logprobs});
+        check_ranking(s, row, allowed, (ps_survivors){r->leaders.count, r->leaders.ids, r->leaders.logprobs, 0});
         ABSORB(digest, &r->tokens_left, 1), ABSORB(digest, &r->entropy, 1), ABSORB(digest, &r->mass_kept, 1);
         absorb_leaders(digest, r->leaders);
     }
