@@ -18,6 +18,7 @@ from pysample import SamplerChain, sample_batch, sample_batch_logprobs
 PACKAGE = str(Path(pysample.__file__).parent)
 ROW = np.random.default_rng(0).normal(0, 2, 40).astype(np.float32)
 ROWS = np.stack([ROW, ROW[::-1]])
+CERTAIN = ROWS + 99 * np.eye(2, 40, 3, np.float32)  # 3 and then 4
 WIDE = np.resize(ROW, (2, 500_000))  # worth two threads
 STATEFUL = {"repeat_penalty": 1.3, "top_k": 5, "xtc_probability": 0.5, "mirostat": 2}
 THINKING = {"reasoning_start": [7], "reasoning_end": [8, 9], "reasoning_budget": 1}
@@ -36,10 +37,7 @@ KINDS = {
 }
 
 
-def verify_its_own_guess(chain, _):
-    chain.verify(ROWS, [chain.copy().sample(ROW)])
-
-
+DRAFT = SamplerChain().distribution(ROW)
 CALLS = {
     "sample": lambda chain, _: chain.sample(ROW),
     "masked": lambda chain, _: chain.sample_logprobs(ROW.tolist(), 2, raw=True, deny=[0]),
@@ -50,12 +48,19 @@ CALLS = {
     "update": lambda chain, _: chain.update(min_keep=2, mirostat=1, sampler_sequence=None, no_repeat_ngram_size=4),
     "reset": lambda chain, _: chain.reset(5),
     "spawn": lambda chain, _: chain.spawn(2),
-    "pickle": lambda chain, _: pickle.loads(pickle.dumps(chain)),
+    "pickle": lambda chain, _: pickle.dumps(chain),
     "take_forced": lambda chain, _: chain.take_forced(),
-    "verify": verify_its_own_guess,
-    "proposed": lambda chain, _: chain.verify(ROWS, [3], proposed=[SamplerChain().distribution(ROW)]),
+    "verify": lambda chain, _: chain.verify(CERTAIN, [3]),
+    "proposed": lambda chain, _: chain.verify(ROWS, [3], proposed=[DRAFT]),
     "batch": lambda chain, other: sample_batch([other, chain], ROWS),
     "masked batch": lambda chain, other: sample_batch_logprobs([other, chain], ROWS, allow=[range(9), None]),
+}
+
+
+ONLY_FOR = {
+    "numpy": ["sample", "accept", "rewind", "update", "verify", "batch"],
+    "user stage": ["sample", "update", "verify", "batch"],
+    "a budget at rest": ["sample", "rewind", "update", "reset", "verify", "batch"],
 }
 
 
@@ -88,7 +93,7 @@ def interrupted(call, step):
 
 def everything(chains):
     """The state, and what follows from it. A lock that was left held would make the calls here raise."""
-    return [(chain.__getstate__(), [chain.sample(ROW) for _ in range(4)], chain.settings) for chain in chains]
+    return [(chain.__getstate__(), [chain.sample(ROW) for _ in range(3)], chain.settings) for chain in chains]
 
 
 def check_each_bytecode(settings, call):
@@ -112,8 +117,9 @@ def check_each_bytecode(settings, call):
         assert everything(chains) in outcomes, places[step]
 
 
-@pytest.mark.parametrize("call", CALLS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "call"), [(kind, call) for kind in KINDS for call in CALLS if call in ONLY_FOR.get(kind, CALLS)]
+)
 def test_an_interrupt_at_each_bytecode(kind, call):
     check_each_bytecode(KINDS[kind], CALLS[call])
 

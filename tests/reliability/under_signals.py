@@ -13,9 +13,14 @@ ROW = np.random.default_rng(0).normal(0, 2, 3000).astype(np.float32)
 WIDE = np.resize(ROW, (2, 500_000))
 SIGNALS_FOR_EACH_CALL = 250
 
+
+def sampling_inside(ids, logits, history):
+    return logits + inner.distribution(ROW).probs[0] * 0
+
+
 inner = SamplerChain(top_p=0.9, seed=0)
 plain = SamplerChain(top_k=5, repeat_penalty=1.1, seed=1)
-staged = SamplerChain([lambda ids, logits, history: logits + inner.distribution(ROW).probs[0] * 0], seed=2)
+staged = SamplerChain([sampling_inside], seed=2)
 ruled = SamplerChain(reasoning_start=[7], reasoning_end=[8], reasoning_budget=3, allowed_ids=range(5, 12), seed=3)
 chains = [plain, staged, ruled]
 
