@@ -10,7 +10,7 @@ def _holding(vocabulary: Vocabulary, byte: int) -> list[tuple[int, bytes]]:
     def search() -> list[tuple[int, bytes]]:
         return [(token, piece) for token, piece in enumerate(vocabulary.token_bytes) if byte in piece]
 
-    return vocabulary.recent("holding a byte", byte, search)
+    return vocabulary.recent("holding a byte", byte, search, most=16)
 
 
 class Marker:

@@ -13,6 +13,7 @@ from pysample.text.vocabulary import Vocabulary
 # Text can come from a request, and tokenizing it takes time.
 MAX_TEXTS, MAX_CHARACTERS = 2048, 65_536
 MAX_TEXT_BREAKERS, MAX_BREAKER_IDS = 64, 400_000
+_KEPT = 8  # lists of each kind, whose ids may take megabytes
 
 Sequences = tuple[tuple[int, ...], ...]
 
@@ -103,7 +104,7 @@ def _biases(given: dict[Any, float], vocabulary: Vocabulary | None) -> dict[int,
 def _breakers(given: tuple[Any, ...], vocabulary: Vocabulary | None) -> Sequences:
     texts, sequences = texts_and_rest("dry_sequence_breakers", given)
     known = needed(vocabulary, "dry_sequence_breakers", texts[0])
-    spelt: SharedSequences = known.recent("breakers", texts, lambda: breaker_sequences(known, texts, MAX_BREAKER_IDS))
+    spelt = known.recent("breakers", texts, lambda: breaker_sequences(known, texts, MAX_BREAKER_IDS), _KEPT)
     return tuple(sorted({*spelt, *sequences})) if sequences else spelt
 
 
@@ -116,7 +117,7 @@ def _bad_words(words: tuple[str, ...], vocabulary: Vocabulary | None) -> SharedS
             raise _no_tokens("bad_words", forms[()])
         return SharedSequences(sorted(forms))
 
-    return known.recent("bad words", words, spell)
+    return known.recent("bad words", words, spell, _KEPT)
 
 
 def as_ids(given: Mapping[str, Any], vocabulary: Vocabulary | None) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from pysample.text.spelling import exact_tokens, fewest_tokens
 Derived = TypeVar("Derived")
 
 _PATIENCE = 3  # seconds to wait for another thread's work, which a fork or an interrupt may have ended
-_RECENT = 32
 
 _of_tokenizer: "WeakKeyDictionary[Any, Vocabulary]" = WeakKeyDictionary()
 _of_digest: "WeakValueDictionary[bytes, Vocabulary]" = WeakValueDictionary()
@@ -43,12 +42,12 @@ class Vocabulary:
         value: Derived = self._derived[key]
         return value
 
-    def recent(self, kind: str, key: Hashable, make: Callable[[], Derived]) -> Derived:
-        """As `derived`, for keys that come from requests: only the latest of each kind are kept."""
+    def recent(self, kind: str, key: Hashable, make: Callable[[], Derived], most: int = 64) -> Derived:
+        """As `derived`, for keys that come from requests: only the latest `most` of each kind are kept."""
         kept: dict[Hashable, Derived] = self.derived(kind, dict)
         value = kept.pop(key, None)
         kept[key] = value = make() if value is None else value
-        if len(kept) > _RECENT:
+        if len(kept) > most:
             kept.pop(next(iter(kept.copy())), None)
         return value
 
