@@ -1,6 +1,6 @@
 """The settings that act as masks, before every stage: fixed ids, grammars and thinking."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
@@ -9,6 +9,7 @@ from pysample.grammars import KINDS, read_source
 from pysample.inputs import values
 from pysample.inputs.arrays import as_vector
 from pysample.inputs.logits import MAX_WIDTH
+from pysample.inputs.masks import refuse_mask_of_integers
 from pysample.inputs.spelling import shown
 from pysample.settings.setting import Setting, detail, whole
 from pysample.settings.text import check_size, needed, texts_and_rest
@@ -28,16 +29,12 @@ def _read_allowed(name: str, value: Any) -> range | tuple[int, ...]:
         _row_ids(name, (value[0], value[-1]))
         return value if value.step > 0 else value[::-1]
     array = as_vector(name, value)
-    ids = _row_ids(name, np.flatnonzero(array) if array.dtype == bool else array)
-    distinct = set(ids)
-    if len(ids) > max(2, len(distinct)) and (distinct <= {0, 1} or distinct <= {0, 255}):
-        raise ValueError(
-            f"{name} holds {len(ids)} numbers that are all 0 or {max(1, *distinct)}, which is ambiguous. "
-            "Pass a mask as booleans, or ids without repeats."
-        )
-    if not ids:
+    ids = values.whole_numbers(name, np.flatnonzero(array) if array.dtype == bool else array, MAX_WIDTH - 1, "id")
+    if not len(distinct := np.unique(ids)):
         raise ValueError(f"{name} allows no token. None allows all.")
-    return tuple(sorted(distinct))
+    # The row's width is not known yet. But ids have no reason to repeat, and a mask must.
+    refuse_mask_of_integers(name, ids, is_full_width=len(ids) > max(2, len(distinct)))
+    return tuple(distinct.tolist())
 
 
 def _read_sequence(name: str, value: Any) -> tuple[int, ...]:
@@ -59,7 +56,7 @@ def _text_or_ids(help: str, longest: int) -> Setting:
 
 
 def _read_triggers(name: str, value: Any) -> tuple[int | str, ...]:
-    texts, rest = texts_and_rest(name, value if isinstance(value, Iterable | Iterator) else [value])
+    texts, rest = texts_and_rest(name, value if isinstance(value, Iterable) else [value])
     ids = [values.whole(f"An id in {name}", token, 0, MAX_WIDTH - 1) for token in rest]
     triggers: tuple[int | str, ...] = *dict.fromkeys(ids), *texts
     if "" in texts:

@@ -66,6 +66,8 @@ def _is_id(key: str) -> bool:
 
 
 def read_breakers(name: str, value: Any) -> tuple[tuple[int, ...] | str, ...]:
+    if isinstance(value, SharedSequences):
+        return value
     texts, sequences = texts_and_rest(name, value)
     check_size(name, texts, MAX_TEXT_BREAKERS)
     return *values.id_sequences(name, sequences), *texts

@@ -19,9 +19,12 @@ _END_OF_PIECE = "\udfff"  # half a surrogate pair, so in no text
 
 
 class SharedSequences(tuple[tuple[int, ...], ...]):
-    """Id sequences that many chains use. An engine keeps its own form of them here."""
+    """Sorted, distinct id sequences that many chains use. An engine keeps its own form of them here."""
 
     packed: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
 
 
 def _code_points(vocabulary: Vocabulary) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:

@@ -147,12 +147,15 @@ def _unpickled(digest: bytes, packed: bytes) -> Vocabulary:
 def _source_of(tokenizer: object) -> Source:
     from pysample.text.sources.hugging_face import FastSource, SlowSource
     from pysample.text.sources.llama import LlamaSource
+    from pysample.text.sources.mistral import MistralSource
 
-    # Told apart by their methods, so that none of the three packages is imported.
+    # Told apart by their methods, so that none of their packages is imported.
     if hasattr(tokenizer, "n_vocab") and hasattr(tokenizer, "model_path"):
         return LlamaSource(tokenizer)
     if hasattr(tokenizer, "backend_tokenizer") or hasattr(tokenizer, "get_added_tokens_decoder"):
         return FastSource(tokenizer)
+    if hasattr(getattr(tokenizer, "tokenizer", None), "instruct_tokenizer"):
+        return MistralSource(tokenizer)
     if hasattr(tokenizer, "convert_ids_to_tokens"):
         return SlowSource(tokenizer)
     raise TypeError(

@@ -42,7 +42,7 @@ def ends_in_last(tag, tokens):
     """What follows the tag, if it ends in the last of the tokens."""
     if not isinstance(tag, str):
         return b"" if tokens[-len(tag) :] == tag else None
-    _, found, rest = text(tokens).rpartition(tag.encode())
+    _, found, rest = text(tokens[-len(tag) :]).rpartition(tag.encode())
     return rest if found and len(rest) < len(PIECES[tokens[-1]]) else None
 
 
@@ -50,18 +50,20 @@ class PlainRules:
     """The settings' `regex` must match every beginning of a match, and never force a character."""
 
     def __init__(self, settings):
-        self.settings = settings
+        self.settings, self.known = settings, {}
         self.start, self.end = settings.get("reasoning_start"), settings.get("reasoning_end")
         self.triggers = settings.get("grammar_triggers") or []
 
     def opened_at(self, tokens):
         """The length of the history when the open block started, or None."""
-        for length in range(len(tokens) if self.start else 0, 0, -1):
-            if ends_in_last(self.end, tokens[:length]) is not None:
-                return None
-            if ends_in_last(self.start, tokens[:length]) is not None:
-                return length
-        return None
+        if not self.start or not tokens:
+            return None
+        if (key := tuple(tokens)) not in self.known:
+            if ends_in_last(self.end, tokens) is not None:
+                self.known[key] = None
+            else:
+                self.known[key] = self.opened_at(tokens[:-1]) if ends_in_last(self.start, tokens) is None else len(key)
+        return self.known[key]
 
     def forced_by_budget(self, tokens):
         budget, opened = self.settings.get("reasoning_budget", -1), self.opened_at(tokens)

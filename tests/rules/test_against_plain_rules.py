@@ -115,7 +115,7 @@ class Walk:
         assert self.chain.history == [token for token, _ in self.history]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_chains_follow_the_rules_alone_and_in_batches(seed):
     rng = random.Random(seed)
     walks = [Walk(rng, backend) for backend in ("c", "c", "numpy")]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from plain_rules import END, END_THINK, PIECES, THINK, text, token, tokenizer
 
-from pysample import SamplerChain, sample_batch
+from pysample import sample_batch
 from pysample.rules import Rules
 from pysample.settings.config import Config
 

@@ -7,6 +7,7 @@ import sys
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from importers.tiny_tokenizers import tiny_tokenizer
 from tiny_gguf import BOS, EOS, PIECES, write_tiny_gguf
 
 from pysample import SamplerChain
-from pysample.text.vocabulary import vocabulary_of
+from pysample.text.vocabulary import Vocabulary, vocabulary_of
 
 PLAIN = [b"", b"cat", b" the cat sat", b'{a: "caf\xc3\xa9"}', b"s like"]
 ANY_BYTES = [b"  two\n\tlines ", "猫\u2581\u263a".encode(), b"\x8c\xab cat \xe7\x8c", b"a</s>", bytes(range(256))]
@@ -40,7 +41,8 @@ def test_the_three_kinds_of_sentencepiece_agree(new_tokenizer):
 def test_the_tokens_of_a_text_add_up_to_it(tokenizer):
     vocabulary = vocabulary_of(tokenizer)
     assert spelt(vocabulary, vocabulary.encode("the cats sat on a café")).strip().decode() == "the cats sat on a café"
-    assert vocabulary.encode("</s>", special=True)[-1:] == vocabulary.end_of_generation() == [vocabulary.end_of_turn()]
+    assert vocabulary.encode("</s>", special=True)[-1:] == vocabulary.end_of_generation()
+    assert vocabulary.end_of_turn() == next(iter(vocabulary.eos()), None)
 
 
 def test_encode_bytes_is_exact(tokenizer, family):
@@ -225,3 +227,17 @@ def test_real_tokenizers(name):
     vocabulary = vocabulary_of(tokenizer)
     assert (spelt(vocabulary, tokens), vocabulary.encode_bytes(text.encode())) == (text.encode(), tokens)
     assert tokenizer.eos_token_id in vocabulary.end_of_generation()
+
+
+@pytest.mark.parametrize("file", ["tekken_240911.json", "mistral_instruct_tokenizer_240323.model.v3"])
+def test_mistrals_tokenizers(file):
+    path = files(pytest.importorskip("mistral_common")) / "data" / file
+    tokenizer = pytest.importorskip("transformers").MistralCommonBackend(str(path))
+    vocabulary = vocabulary_of(tokenizer)
+    unpickled = Vocabulary(pickle.loads(pickle.dumps(vocabulary._source)))
+    for data in PLAIN + ANY_BYTES:
+        assert spelt(vocabulary, vocabulary.encode_bytes(data)) == data
+        assert unpickled.encode_bytes(data) == vocabulary.encode_bytes(data)
+    tokens = tokenizer.encode("the cat", add_special_tokens=False)
+    assert vocabulary.encode("the cat</s>", special=True) == [*tokens, *vocabulary.end_of_generation()]
+    assert [vocabulary.pieces()[token].strip() for token in tokens] == ["the", "cat"]

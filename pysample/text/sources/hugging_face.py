@@ -5,7 +5,7 @@ from typing import Any
 
 from pysample.extras import require
 from pysample.text.sources import Tokens
-from pysample.text.sources.names import Join, bytes_of_names, end_of_turn, end_tokens
+from pysample.text.sources.names import EndsByName, Join, bytes_of_names
 
 
 def _tokens(names: list[str | None], join: Join, added: list[int], special: set[int]) -> Tokens:
@@ -22,7 +22,7 @@ def _end_name(tokenizer: Any) -> str | None:
     return getattr(tokenizer, "eos_token", None)
 
 
-class FastSource:
+class FastSource(EndsByName):
     """Tokenizers of our own, around the parts of the user's.
 
     They share its model, so nothing large is copied. Its padding and truncation stay out, and it is never written to.
@@ -78,52 +78,36 @@ class FastSource:
     def encode(self, text: str, special: bool) -> list[int]:
         return list(self._tokenizer(special).encode(text, add_special_tokens=False).ids)
 
-    def eos(self) -> list[int]:
-        return [] if self._end_name is None or (token := self._id_of(self._end_name)) is None else [token]
 
-    def end_of_turn(self) -> int | None:
-        return end_of_turn(self._id_of, self.eos())
-
-    def end_of_generation(self) -> list[int]:
-        return sorted({*self.eos(), *end_tokens(self._id_of)})
-
-
-class SlowSource:
+class SlowSource(EndsByName):
     """A transformers tokenizer that is written in Python, or wraps SentencePiece."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = copy.copy(tokenizer)
         self._ids: dict[str, int] = tokenizer.get_vocab()
-        self._stamp = self._stamp_of(tokenizer)
-
-    @staticmethod
-    def _stamp_of(tokenizer: Any) -> tuple[int, str | None]:
-        return len(tokenizer), _end_name(tokenizer)
+        self._size, self._end_name = len(tokenizer), _end_name(tokenizer)
+        added = {token.content: token.special for token in tokenizer.added_tokens_decoder.values()}
+        self._added_names = added.keys() & self._ids.keys()
+        self._special_names = {*tokenizer.all_special_tokens, *filter(added.get, added)} & self._ids.keys()
 
     def describes(self, tokenizer: Any) -> bool:
-        return self._stamp_of(tokenizer) == self._stamp
+        return len(tokenizer) == self._size and _end_name(tokenizer) == self._end_name
+
+    def _id_of(self, name: str) -> int | None:
+        return self._ids.get(name)
 
     def _names(self) -> list[str | None]:
         names = {token: name for name, token in self._ids.items()}
         return [names.get(token) for token in range(max(names) + 1)]
 
     def tokens(self) -> Tokens:
-        names, tokenizer = self._names(), self._tokenizer
-        added = {number: token for number, token in tokenizer.added_tokens_decoder.items() if number < len(names)}
-        special = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
-        return _tokens(names, tokenizer.convert_tokens_to_string, list(added), special & set(range(len(names))))
+        added, special = ([self._ids[name] for name in names] for names in (self._added_names, self._special_names))
+        return _tokens(self._names(), self._tokenizer.convert_tokens_to_string, added, set(special))
 
     def pieces(self) -> list[str]:
         return ["" if name is None else self._tokenizer.decode([token]) for token, name in enumerate(self._names())]
 
     def encode(self, text: str, special: bool) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=not special))
-
-    def eos(self) -> list[int]:
-        return [self._ids[name]] if (name := self._stamp[1]) in self._ids else []
-
-    def end_of_turn(self) -> int | None:
-        return end_of_turn(self._ids.get, self.eos())
-
-    def end_of_generation(self) -> list[int]:
-        return sorted({*self.eos(), *end_tokens(self._ids.get)})
+        # Splitting special tokens splits the other added ones too, so it is asked for only where it matters.
+        split = not special and any(name in text for name in self._special_names)
+        return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=split))

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 
 Join = Callable[[list[str]], str]  # a tokenizer's own way from names to text
 
@@ -26,20 +27,32 @@ _BYTE_LEVEL = {256 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte:
 _LATIN_1 = {byte: byte for byte in range(256)}
 
 
-def end_tokens(id_of: Callable[[str], int | None]) -> set[int]:
-    """The tokens that llama.cpp takes for ends by their names."""
-    ends = {name: token for name in _END_NAMES.split() if (token := id_of(name)) is not None}
-    if ends.keys() & {"<|call|>", "<|calls|>"} and ends.keys() & {"<|return|>", "<|flush|>"}:
-        ends.pop("<|end|>", None)  # In the Harmony format it ends a message, and the reply goes on.
-    if any(id_of(name) is not None for name in ("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="')):
-        ends.pop("</s>", None)  # In these vocabularies it is HTML.
-    return set(ends.values())
+class EndsByName(ABC):
+    """Finds the end tokens as llama.cpp would."""
 
+    _end_name: str | None  # of the tokenizer's own end token
 
-def end_of_turn(id_of: Callable[[str], int | None], eos: list[int]) -> int | None:
-    """llama.cpp takes whichever of the names it meets first. Here the model's own end token comes first among them."""
-    named = [token for name in _END_OF_TURN_NAMES.split() if (token := id_of(name)) is not None]
-    return next(iter([token for token in eos if token in named] or named or eos), None)
+    @abstractmethod
+    def _id_of(self, name: str) -> int | None: ...
+
+    def _ids_of(self, names: Iterable[str]) -> dict[str, int]:
+        return {name: token for name in names if (token := self._id_of(name)) is not None}
+
+    def eos(self) -> list[int]:
+        return [*self._ids_of([self._end_name] if self._end_name else []).values()]
+
+    def end_of_turn(self) -> int | None:
+        # llama.cpp takes whichever of the names it meets first. Here the tokenizer's own end token has first claim.
+        named = self._ids_of(_END_OF_TURN_NAMES.split())
+        return next(iter(self.eos() if self._end_name in named or not named else named.values()), None)
+
+    def end_of_generation(self) -> list[int]:
+        ends = self._ids_of(_END_NAMES.split())
+        if ends.keys() & {"<|call|>", "<|calls|>"} and ends.keys() & {"<|return|>", "<|flush|>"}:
+            ends.pop("<|end|>", None)  # In the Harmony format it ends a message, and the reply goes on.
+        if self._ids_of(["<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="']):
+            ends.pop("</s>", None)  # In these vocabularies it is HTML.
+        return sorted({*self.eos(), *ends.values()})
 
 
 def _joins_to(join: Join, names: list[str], text: str) -> bool:
@@ -69,11 +82,15 @@ def bytes_of_names(names: Sequence[str], join: Join, added: Sequence[int]) -> li
             return spelt
 
     if _joins_to(join, ["a", f"{_SPACE_MARK}b", "c"], "a bc"):
-        texts = [name.replace(_SPACE_MARK, " ") for name in names]
-    else:  # WordPiece, a suffix that ends words, and the rest: see what a name adds between two others.
-        beside = len(join(["a", "a"])) - 1
-        texts = [join(["a", name, "a"])[1:-beside] for name in names]
-    return [
-        bytes.fromhex(byte[1]) if (byte := _BYTE_NAME.fullmatch(name)) else text.encode()
-        for name, text in zip(names, texts, strict=True)
-    ]
+        return bytes_of_sentencepieces(names)
+    # WordPiece, a suffix that ends words, and the rest: see what a name adds between two others.
+    beside = len(join(["a", "a"])) - 1
+    return [_fallback_byte(name) or join(["a", name, "a"])[1:-beside].encode() for name in names]
+
+
+def bytes_of_sentencepieces(names: Iterable[str]) -> list[bytes]:
+    return [_fallback_byte(name) or name.replace(_SPACE_MARK, " ").encode() for name in names]
+
+
+def _fallback_byte(name: str) -> bytes | None:
+    return bytes.fromhex(byte[1]) if (byte := _BYTE_NAME.fullmatch(name)) else None
