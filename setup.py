@@ -6,7 +6,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Contraction would fuse multiplies and adds on some targets only, and their bits would differ.
-# Without traps, compilers may vectorise loops that select between floats.
+# Without traps, compilers may vectorise loops that select between floats, and Python's own -fwrapv would stop some.
+# Calls through the PLT would touch one more page.
 GCC_FLAGS = [
     "-std=c11",
     "-O3",
@@ -14,6 +15,8 @@ GCC_FLAGS = [
     "-fno-trapping-math",
     "-fno-math-errno",
     "-fno-strict-aliasing",
+    "-fno-wrapv",
+    "-fno-plt",
     "-fvisibility=hidden",
 ]
 MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]

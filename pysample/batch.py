@@ -71,7 +71,7 @@ def _constraints(samplers: list[Sampler], width: int, threads: int) -> list[Cons
             except Exception as error:
                 found[row] = error
 
-    lib.py_run_together(id(work), len(waiting), width, threads)
+    lib.py_run_together(work, len(waiting), width, threads)
     for row in waiting:
         if isinstance(found[row], Exception):
             raise errors.in_row(found[row], row)
@@ -117,7 +117,7 @@ def _sample(
     chains = tuple(chains)
     threads = 0 if threads is None else min(values.whole("threads", threads, 1), MAX_WIDTH)
     out: list[Any] = []
-    if allow is None is deny and not _sample_directly(id(chains), id(logits), id(bitmask), threads, top, raw, id(out)):
+    if allow is None is deny and not _sample_directly(chains, logits, bitmask, threads, top, raw, out):
         return out
     if not chains and len(logits) == 0:
         return [np.empty(0, np.int64)] if top < 0 else []

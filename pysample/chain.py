@@ -113,10 +113,10 @@ class SamplerChain(Importers):
         """
         token: int
         if allow is None and bitmask is None and deny is None and u is None and accept is True:
-            token = _sample(self._gate_address, id(logits))
+            token = _sample(self._gate_address, logits)
             return token if token >= 0 else self._draw(logits, None, None, None, PLAIN)[0]
         given, accept = -1.0 if u is None else values.uniform(u), not not accept  # noqa: SIM208
-        token = _sample_with(self._gate_address, id(logits), id(allow), id(bitmask), id(deny), given, accept, -1, 0, 0)
+        token = _sample_with(self._gate_address, logits, allow, bitmask, deny, given, accept, -1, 0, 0)
         return token if token >= 0 else self._draw(logits, allow, bitmask, deny, Request(given, accept))[0]
 
     def sample_logprobs(
@@ -139,7 +139,7 @@ class SamplerChain(Importers):
             top = min(values.whole("top", top), MAX_WIDTH)
         given, accept, raw = -1.0 if u is None else values.uniform(u), not not accept, not not raw  # noqa: SIM208
         out: list[Drawn] = []
-        _sample_with(self._gate_address, id(logits), id(allow), id(bitmask), id(deny), given, accept, top, raw, id(out))
+        _sample_with(self._gate_address, logits, allow, bitmask, deny, given, accept, top, raw, out)
         return Logprobs(
             *(out[0] if out else self._draw(logits, allow, bitmask, deny, Request(given, accept, top, raw)))
         )
@@ -164,7 +164,7 @@ class SamplerChain(Importers):
         guesses = values.id_tuple("guesses", guesses)
         if proposed is None:
             tokens: list[int] = []
-            if not _verify(self._gate_address, id(logits), id(guesses), id(tokens)):
+            if not _verify(self._gate_address, logits, guesses, tokens):
                 return tokens
             return self._all_or_nothing(speculation.verify, read_positions(logits, len(guesses)), guesses)
         proposed = list(proposed) if isinstance(proposed, Iterable) else [proposed]

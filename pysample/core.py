@@ -31,7 +31,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-lib.py_start(id(_cores))
+lib.py_start(_cores)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lib.py_forked)
 

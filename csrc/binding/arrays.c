@@ -80,7 +80,7 @@ static int type_in_dlpack(const dlpack_tensor *tensor) {
     }
 }
 
-static bool open_tensor(view *v, PyObject *tensor) {
+HOT OUT_OF_LINE bool open_tensor(view *v, PyObject *tensor) {
     /* torch may leave a negation pending, which DLPack cannot express. */
     PyObject *is_negated = PyObject_CallFunctionObjArgs(known.is_neg, tensor, NULL);
     PyObject *capsule = is_negated == Py_False ? PyObject_CallFunctionObjArgs(known.to_dlpack, tensor, NULL) : NULL;
@@ -97,7 +97,7 @@ static bool open_tensor(view *v, PyObject *tensor) {
     return false;
 }
 
-bool view_open(view *v, PyObject *array) {
+HOT bool view_open(view *v, PyObject *array) {
     v->keeper = NULL;
     if (Py_TYPE(array) != known.array_type)
         return (PyObject *)Py_TYPE(array) == known.tensor_type && open_tensor(v, array);

@@ -9,7 +9,8 @@
 
 #include "pysample.h"
 
-/* A Python object, by its id(). The caller keeps it alive. Results that are objects are appended to the list `out`. */
+/* A Python object, which the caller passes as it is (see module.h). Results that are objects are appended to the
+ * list `out`. */
 typedef uintptr_t py_object;
 
 /* ---- Setting up ---- */
@@ -45,18 +46,18 @@ py_locking py_locked(py_object call, bool may_reenter, bool has_waited);
  * They take arguments as users give them, and the locks themselves. They decline, with -1 and nothing changed, unless
  * every chain has a pass, the arguments are of the usual kinds and all goes well. Python then takes the careful way,
  * which converts, waits and words the errors. A negative `top` asks for no logprobs, and a negative `u` for the
- * chain's own number. */
+ * chain's own number. A gate is given by its address. */
 
-int32_t py_sample(uintptr_t gate, py_object logits);
+int32_t py_sample(py_object gate, py_object logits);
 /* `out` gets the fields of a Logprobs. */
-int32_t py_sample_with(uintptr_t gate, py_object logits, py_object allow, py_object bitmask, py_object deny, double u,
+int32_t py_sample_with(py_object gate, py_object logits, py_object allow, py_object bitmask, py_object deny, double u,
                        bool accept, int32_t top, bool raw, py_object out);
 /* `chains` is a tuple of SamplerChains, and `threads` 0 for the default. `out` gets an array of the tokens, or the
  * fields of each row's Logprobs. */
 int32_t py_sample_batch(py_object chains, py_object logits, py_object bitmasks, int32_t threads, int32_t top, bool raw,
                         py_object out);
 /* `out` gets each token recorded. */
-int32_t py_verify(uintptr_t gate, py_object logits, py_object guesses, py_object out);
+int32_t py_verify(py_object gate, py_object logits, py_object guesses, py_object out);
 
 /* ---- Calls under py_locked ----
  * They take what pysample.inputs and engines.base describe: rows, masks and a request. After a fault, `out` ends with

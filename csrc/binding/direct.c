@@ -2,7 +2,7 @@
 #include "binding/internal.h"
 
 /* The gate is held. Gives the token, or DECLINED. */
-static int32_t draw_one(py_gate *gate, const view *rows, int32_t row) {
+HOT static int32_t draw_one(py_gate *gate, const view *rows, int32_t row) {
     ps_scratch *scratch = ps_chain_reserve(gate->chain) ? NULL : scratch_borrow();
     if (!scratch) return DECLINED;
     ps_draw draw = {.mask = NULL};
@@ -17,8 +17,8 @@ static int32_t draw_one(py_gate *gate, const view *rows, int32_t row) {
     return draw.token;
 }
 
-int32_t py_sample(uintptr_t address, py_object logits) {
-    py_gate *gate = (py_gate *)address;
+HOT int32_t py_sample(py_object address, py_object logits) {
+    py_gate *gate = PyLong_AsVoidPtr(object(address));
     int32_t token = DECLINED;
     view row;
     if (!view_open(&row, object(logits))) return DECLINED;
@@ -31,7 +31,7 @@ int32_t py_sample(uintptr_t address, py_object logits) {
 }
 
 /* Draws the batch if its gates let it. */
-static bool draw_through_gates(batch *b, int32_t threads, bool accept, PyObject *out) {
+HOT static bool draw_through_gates(batch *b, int32_t threads, bool accept, PyObject *out) {
     if (!gates_enter(b->gates, b->height)) return false;
     for (int32_t r = 0; r < b->height; r++) b->chains[r] = b->gates[r]->chain;
     bool drawn = batch_draw(b, threads, accept, out).status == PS_OK;
@@ -81,8 +81,8 @@ static bool take_allowed(batch *b, PyObject *allow, view *ids) {
     return first != middle && middle != last && last != first;
 }
 
-int32_t py_sample_with(uintptr_t gate, py_object logits, py_object allow, py_object bitmask, py_object deny, double u,
-                       bool accept, int32_t top, bool raw, py_object out) {
+HOT int32_t py_sample_with(py_object gate, py_object logits, py_object allow, py_object bitmask, py_object deny,
+                           double u, bool accept, int32_t top, bool raw, py_object out) {
     view row, words = {.keeper = NULL}, ids = {.keeper = NULL};
     if (object(deny) != Py_None || !view_open(&row, object(logits))) return DECLINED;
     if (!holds_logits(&row) || row.height != 1) return view_close(&row), DECLINED;
@@ -90,14 +90,14 @@ int32_t py_sample_with(uintptr_t gate, py_object logits, py_object allow, py_obj
     int32_t token = DECLINED;
     if (batch_open(&b, row, top, raw) && take_bitmasks(&b, object(bitmask), &words) &&
         take_allowed(&b, object(allow), &ids)) {
-        b.gates[0] = (py_gate *)gate, b.draws[0].has_u = u >= 0, b.draws[0].u = u;
+        b.gates[0] = PyLong_AsVoidPtr(object(gate)), b.draws[0].has_u = u >= 0, b.draws[0].u = u;
         if (draw_through_gates(&b, 1, accept, top < 0 ? NULL : object(out))) token = b.draws[0].token;
     }
     view_close(&ids), view_close(&words), batch_close(&b);
     return token;
 }
 
-static bool find_gates(batch *b, PyObject *chains) {
+HOT static bool find_gates(batch *b, PyObject *chains) {
     static PyObject *name;
     if (!name && !(name = PyUnicode_InternFromString("_gate_address"))) return false;
     for (int32_t r = 0; r < b->height; r++) {
@@ -110,8 +110,8 @@ static bool find_gates(batch *b, PyObject *chains) {
     return true;
 }
 
-int32_t py_sample_batch(py_object chains, py_object logits, py_object bitmasks, int32_t threads, int32_t top, bool raw,
-                        py_object out) {
+HOT int32_t py_sample_batch(py_object chains, py_object logits, py_object bitmasks, int32_t threads, int32_t top,
+                            bool raw, py_object out) {
     view rows, words = {.dimensions = 2};
     if (!view_open(&rows, object(logits))) return DECLINED;
     if (!holds_logits(&rows) || !rows.is_batch_shaped || rows.height != PyTuple_Size(object(chains)) || !rows.height)
@@ -134,8 +134,8 @@ static bool draw_while_guessed(py_gate *gate, const view *rows, PyObject *guesse
     }
 }
 
-int32_t py_verify(uintptr_t address, py_object logits, py_object guesses, py_object out) {
-    py_gate *gate = (py_gate *)address;
+int32_t py_verify(py_object address, py_object logits, py_object guesses, py_object out) {
+    py_gate *gate = PyLong_AsVoidPtr(object(address));
     bool drawn = false;
     view rows;
     if (!view_open(&rows, object(logits))) return DECLINED;

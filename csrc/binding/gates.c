@@ -15,7 +15,7 @@ void gates_forked(void) {
     forks = (forks + 1) % (1 << (64 - FORK_SHIFT));
 }
 
-static py_locking lock(py_gate *gate, uint64_t me, bool has_waited) {
+HOT static py_locking lock(py_gate *gate, uint64_t me, bool has_waited) {
     uint64_t owner = shared_load(&gate->owner);
     if (owner && owner == forker) owner = forks << FORK_SHIFT | (forker << (64 - FORK_SHIFT) >> (64 - FORK_SHIFT));
     if (owner == me) return PY_HELD_BY_CALLER;
@@ -25,11 +25,11 @@ static py_locking lock(py_gate *gate, uint64_t me, bool has_waited) {
     return shared_replace(&gate->owner, owner, me) ? PY_LOCKED : PY_HELD_BY_ANOTHER;
 }
 
-void gates_leave(py_gate *const *gates, int32_t count) {
+HOT void gates_leave(py_gate *const *gates, int32_t count) {
     for (int32_t i = 0; i < count; i++) shared_store(&gates[i]->owner, 0);
 }
 
-bool gates_enter(py_gate *const *gates, int32_t count) {
+HOT bool gates_enter(py_gate *const *gates, int32_t count) {
     uint64_t me = this_thread();
     for (int32_t i = 0; i < count; i++) {
         if (lock(gates[i], me, false) != PY_LOCKED) return gates_leave(gates, i), false;
@@ -38,7 +38,7 @@ bool gates_enter(py_gate *const *gates, int32_t count) {
     return true;
 }
 
-void gate_note(py_gate *gate, int32_t token) {
+HOT void gate_note(py_gate *gate, int32_t token) {
     gate->free_draws = has_id(gate->watched, token) ? 0 : gate->free_draws - 1;
 }
 

@@ -31,7 +31,7 @@ void py_forked(void) {
     py_free_scratches(); /* their pages would be copied as soon as they were written */
 }
 
-static ps_scratch *take_idle_scratch(void) {
+HOT static ps_scratch *take_idle_scratch(void) {
     for (int i = 0; i < MOST_THREADS; i++) {
         uint64_t idle = shared_load(&idle_scratches[i]);
         if (idle && shared_replace(&idle_scratches[i], idle, 0)) return (ps_scratch *)(uintptr_t)idle;
@@ -39,12 +39,12 @@ static ps_scratch *take_idle_scratch(void) {
     return NULL;
 }
 
-ps_scratch *scratch_borrow(void) {
+HOT ps_scratch *scratch_borrow(void) {
     ps_scratch *scratch = take_idle_scratch();
     return scratch ? scratch : ps_scratch_new();
 }
 
-void scratch_return(ps_scratch *scratch) {
+HOT void scratch_return(ps_scratch *scratch) {
     for (int i = 0; i < MOST_THREADS; i++)
         if (shared_replace(&idle_scratches[i], 0, (uintptr_t)scratch)) return;
     ps_scratch_free(scratch);
@@ -54,7 +54,7 @@ void py_free_scratches(void) {
     for (ps_scratch *scratch; (scratch = take_idle_scratch()) != NULL;) ps_scratch_free(scratch);
 }
 
-int32_t threads_for(int32_t height, int32_t width, int32_t most) {
+HOT int32_t threads_for(int32_t height, int32_t width, int32_t most) {
     int64_t worthwhile = (int64_t)height * width / LOGITS_WORTH_A_THREAD;
     if (worthwhile < 2) return 1;
     if (!most) {
@@ -82,7 +82,7 @@ static bool start(worker *w) {
     return false;
 }
 
-void run_together(void (*job)(void *), void *argument, int32_t threads) {
+HOT void run_together(void (*job)(void *), void *argument, int32_t threads) {
     worker *hired[MOST_THREADS];
     int32_t count = 0;
     for (worker *w = workers; w < workers + MOST_THREADS && count < threads - 1; w++) {

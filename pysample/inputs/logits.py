@@ -20,18 +20,18 @@ Rows: TypeAlias = NDArray[Any]
 _READABLE = {np.dtype(np.float32), np.dtype(np.float16), BFLOAT16}
 _met: set[str] = set()  # the libraries whose arrays the core has been told about
 
-lib.py_know_bfloat16(id(BFLOAT16))
+lib.py_know_bfloat16(BFLOAT16)
 
 
 def _meet_torch() -> None:
     if "torch" not in _met and (dlpack := sys.modules.get("torch.utils.dlpack")) and hasattr(dlpack, "to_dlpack"):
-        lib.py_know_tensors(id(sys.modules["torch"].Tensor), id(dlpack.to_dlpack))
+        lib.py_know_tensors(sys.modules["torch"].Tensor, dlpack.to_dlpack)
         _met.add("torch")
 
 
 def _meet_ml_dtypes(bfloat16: np.dtype[Any]) -> None:
     if "ml_dtypes" not in _met:
-        lib.py_know_bfloat16(id(bfloat16))
+        lib.py_know_bfloat16(bfloat16)
         _met.add("ml_dtypes")
 
 

@@ -51,7 +51,7 @@ def locked(
     """Run the action with the locks at these addresses. If it raises, the steps that it has put in `undo` are run."""
     call: list[Any] = [gates, action, arguments, undo]
     pause = 0.0
-    while outcome := _locked(id(call), only_reads, pause > 0):
+    while outcome := _locked(call, only_reads, pause > 0):
         if outcome == _HELD_BY_CALLER:
             raise RuntimeError(
                 "A stage may read its own chain, or one of its batch, but not sample from it or change it."

@@ -117,13 +117,13 @@ class NativeEngine(Engine):
     def draw(self, row: Row, mask: Mask | None, request: Request) -> Drawn:
         chains, masks = [self.address], [mask]
         out: list[Any] = []
-        if status := lib.py_draw(id(chains), id(row), id(masks), id(request), 1, id(out)):
+        if status := lib.py_draw(chains, row, masks, request, 1, out):
             raise error_for(status, out[-1][1], len(row))
         return (out[0].item(),) if request.top < 0 else out[0]
 
     def _look(self, function: Any, row: Row, mask: Mask | None, *arguments: Any) -> list[Any]:
         out: list[Any] = []
-        if status := function(self.pointer, id(row), id(mask), *arguments, id(out)):
+        if status := function(self.pointer, row, mask, *arguments, out):
             raise error_for(status, out[-1][1], len(row))
         return out
 
@@ -151,7 +151,7 @@ def draw_together(
     """One draw for each of several direct engines, all or none. Gives [an array of tokens], or each row's Drawn."""
     chains = [engine.address for engine in engines]
     out: list[Any] = []
-    if status := lib.py_draw(id(chains), id(rows), id(masks), id(request), threads, id(out)):
+    if status := lib.py_draw(chains, rows, masks, request, threads, out):
         row, token = out[-1]
         raise errors.in_row(error_for(status, token, rows.shape[1]), row)
     return out
