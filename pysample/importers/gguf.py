@@ -7,6 +7,7 @@ from typing import Any
 
 from pysample.extras import require
 from pysample.importers import llama_cpp
+from pysample.importers.caller import Caller
 from pysample.importers.keys import Keys
 from pysample.importers.values import Options
 from pysample.settings.stages import parse_sequence
@@ -21,13 +22,13 @@ _REQUEST_KEYS = {key: key for key in _SAME_NAMES.split()} | {
     "penalty_last_n": "repeat_last_n",
     "penalty_repeat": "repeat_penalty",
 }
-_KEYS = Keys(f"llama.cpp, under {_PREFIX}*,", _REQUEST_KEYS, {})
+_KEYS = Keys(f"llama.cpp, under {_PREFIX}*,", _REQUEST_KEYS | {"sequence": "sampler_sequence"}, {})
 
 
-def chain_options(path: str | os.PathLike[str], tokenizer: object, overrides: Mapping[str, Any]) -> Options:
+def chain_options(path: str | os.PathLike[str], caller: Caller) -> Options:
     fields = _fields(os.fspath(path))
     stored = {key.removeprefix(_PREFIX): field.contents() for key, field in fields.items() if key.startswith(_PREFIX)}
-    _KEYS.check(stored, overrides)
+    stored = _KEYS.take(stored, caller)
     # llama.cpp reads a float through its text with six decimals, which also turns float32's 0.699999988 into 0.7.
     body: Options = {
         _REQUEST_KEYS[key]: round(value, 6) if isinstance(value, float) else value
@@ -36,7 +37,7 @@ def chain_options(path: str | os.PathLike[str], tokenizer: object, overrides: Ma
     }
     if "samplers" in body:
         body["samplers"] = parse_sequence(body["samplers"])  # Names, where text in a request is letters.
-    return llama_cpp.chain_options(body, tokenizer, overrides, _suppressed(fields))
+    return llama_cpp.chain_options(body, caller, _suppressed(fields))
 
 
 def _fields(path: str) -> Mapping[str, Any]:

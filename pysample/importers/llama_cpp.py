@@ -1,32 +1,43 @@
 """llama.cpp's defaults, a llama-server request or a command line, as a chain's options."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from pysample.importers import llama_cpp_flags, values
-from pysample.importers.keys import CHAT_GRAMMARS, THINKING, Keys, Unsupported
-from pysample.importers.overrides import combine, given, stage_of
+from pysample.importers import llama_cpp_flags, llama_cpp_script, structured, values
+from pysample.importers.caller import STAGE_OF, Caller
+from pysample.importers.keys import Keys
 from pysample.importers.values import Options
-from pysample.settings.stages import DEFAULT_SEQUENCE, Stage, parse_sequence
-from pysample.text.breakers import DEFAULT_BREAKERS, sequence_breakers
-from pysample.text.vocabulary import vocabulary_of
+from pysample.inputs.spelling import shown
+from pysample.settings.stages import DEFAULT_SEQUENCE, LETTERS, MAX_STAGES, Stage, parse_sequence
+from pysample.settings.text import as_ids, check_size, needed, read_breakers
+from pysample.text.breakers import DEFAULT_BREAKERS
 
 # Every other default of llama.cpp's is pysample's too, and so is its order.
 _DEFAULTS = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
 
-# A request calls its numbers what pysample does. Only min_keep has no flag.
-_LISTS = ("sampler_sequence", "logit_bias", "dry_sequence_breakers")
-_NUMBERS = {name: name for name in (*llama_cpp_flags.FLAGS, "min_keep") if name not in _LISTS}
+# A request calls most numbers what pysample does. Of two keys for one setting, the later wins.
+_NUMBERS = {name: name for name in (*llama_cpp_flags.NUMBERS, "min_keep") if name != "reasoning_budget"}
+_NUMBERS |= dict.fromkeys(("thinking_budget_tokens", "reasoning_budget_tokens"), "reasoning_budget")
 _KEYS = Keys(
     "llama.cpp",
-    [*_NUMBERS, "samplers", "logit_bias", "dry_sequence_breakers", "ignore_eos"],
     {
-        **CHAT_GRAMMARS,
-        **dict.fromkeys(("reasoning_budget_tokens", "thinking_budget_tokens"), Unsupported(THINKING, (-1,))),
-        "sampler_order": Unsupported("llama.cpp reads the order from 'samplers'", ([],)),
+        **_NUMBERS,
+        **{key: key for key in ("logit_bias", "dry_sequence_breakers", "ignore_eos", "grammar", "json_schema")},
+        **structured.KEYS,
+        **dict.fromkeys(("grammar_triggers", "grammar_lazy"), "grammar_triggers"),
+        **dict.fromkeys(("reasoning_budget_end_tags", "reasoning_budget_end_tag"), "reasoning_end"),
+        "reasoning_budget_start_tag": "reasoning_start",
+        "reasoning_budget_message": "reasoning_message",
+        "samplers": "sampler_sequence",
+        "thinking": "",
     },
+    {},
+    # What /props, /slots and a completion report, then what the Responses API and OpenAI's client add to a request.
+    nests=("default_generation_settings", "params", "generation_settings", "extra_body", "extra_params"),
 )
 
 # llama.cpp clamps to these ranges, or acts beyond them as it does at their ends.
@@ -37,47 +48,53 @@ _RANGES: dict[str, tuple[float, float]] = {
     "mirostat": (0, 2),
     "adaptive_target": (-math.inf, 1.0),
 }
+_ANTHROPIC_BUDGET = 10000
+_TOKEN_TRIGGER, _WORD_TRIGGER = 0, 1
 
 
-def chain_options(
-    source: object, tokenizer: object, overrides: Mapping[str, Any], suppressed: Iterable[int] = ()
-) -> Options:
-    keywords = given(overrides)
-    body = _request_body(source, keywords)
-    _KEYS.check(body, keywords)
-    read = _DEFAULTS | _clamped(values.numbers(body, _NUMBERS))
+def chain_options(source: object, caller: Caller, suppressed: Iterable[int] = ()) -> Options:
+    keywords = caller.keywords
+    body = _KEYS.take(_request_body(source, caller), caller)
+    read = _DEFAULTS | _clamped(values.numbers(body, _NUMBERS)) | _grammar(body)
+    read |= _thinking(body, read, caller)
     if "logit_bias" in body and "logit_bias" not in keywords:
-        read["logit_bias"] = _logit_bias(body["logit_bias"], tokenizer)
+        read["logit_bias"] = _logit_bias(body["logit_bias"], caller)
     if values.switch(body, "ignore_eos"):
-        ends = [] if tokenizer is None else vocabulary_of(tokenizer).end_of_generation()
-        suppressed = [*suppressed, *values.end_tokens("ignore_eos", keywords, ends)]
+        if "grammar" in read or "json_schema" in read:
+            raise ValueError("ignore_eos cannot go with a grammar, whose text could then never end")
+        suppressed = [*suppressed, *caller.needed_end_tokens("ignore_eos")]
 
-    sequence = _sequence(body.get("samplers", DEFAULT_SEQUENCE))
+    sequence: Sequence[Stage] = DEFAULT_SEQUENCE
+    if "samplers" in body:
+        sequence = _sequence(body["samplers"], caller.strict)
+        read["infill"] = "infill" in sequence or None
     mirostat = keywords.get("mirostat", read.get("mirostat"))
     if mirostat:  # Only a fixed temperature runs before it, whatever `samplers` lists.
-        read = {name: value for name, value in read.items() if name == "temperature" or not stage_of(name)}
+        read = {name: value for name, value in read.items() if name == "temperature" or name not in STAGE_OF}
         sequence = DEFAULT_SEQUENCE
     if mirostat or "adaptive_p" not in keywords.get("sampler_sequence", sequence):
         read.pop("adaptive_target", None)
 
-    options = combine(read, sequence, keywords, suppressed)
+    options = caller.combine(read, sequence, suppressed)
     if options.get("dry_multiplier") and options.get("dry_penalty_last_n") != 0:
         breakers = keywords.get("dry_sequence_breakers", body.get("dry_sequence_breakers", DEFAULT_BREAKERS))
-        options["dry_sequence_breakers"] = _breakers(breakers, tokenizer)
+        options["dry_sequence_breakers"] = _breakers(breakers, caller)
     return options
 
 
-def _request_body(source: object, keywords: Options) -> Options:
+def _request_body(source: object, caller: Caller) -> Options:
+    if isinstance(source, bytes) and not values.is_json(text := source.decode(json.detect_encoding(source), "replace")):
+        source = text
     if isinstance(source, list | tuple) or (isinstance(source, str) and not values.is_json(source)):
-        return llama_cpp_flags.request_body(source, keywords)
+        return llama_cpp_script.request_body(source, caller)
     if not isinstance(source, Mapping | str | bytes | None):
-        raise TypeError(f"source must be a request body (a dict or JSON text) or a command line, got {source!r}")
-    return {} if source is None else values.read_request(source)
+        raise TypeError(f"source must be a request body (a dict or JSON text) or a command line, not {shown(source)}")
+    return {} if source is None else values.read_object("the request body", source)
 
 
 def _clamped(read: Options) -> Options:
     for name, (low, high) in _RANGES.items():
-        if name in read:
+        if name in read and not low <= read[name] <= high:
             read[name] = min(max(read[name], low), high)
     if read.get("dry_base", 1) < 1:
         del read["dry_base"]
@@ -86,34 +103,100 @@ def _clamped(read: Options) -> Options:
     return read
 
 
-def _sequence(samplers: Any) -> Sequence[Stage]:
+def _sequence(samplers: Any, strict: bool) -> Sequence[Stage]:
     # Here text is letters first, so "temp" is four stages.
-    is_letters = isinstance(samplers, str) and re.fullmatch("[edskfypmxta]*", samplers)
-    return parse_sequence(list(samplers) if is_letters else samplers)
+    if isinstance(samplers, str):
+        samplers = list(samplers) if set(samplers) <= LETTERS.keys() else re.findall(r"[^;,\s][^;,]*", samplers)
+    if not isinstance(samplers, list | tuple) or len(samplers) > MAX_STAGES:
+        return parse_sequence(samplers)
+    # Front ends list the stage under its old name too. llama.cpp knows only one, and so runs it once.
+    names = [name for name in samplers if name != "typical_p" or "typ_p" not in samplers]
+    if strict:
+        return parse_sequence(names)
+    known: list[Stage] = []
+    for name in names:
+        with suppress(ValueError):
+            known += parse_sequence([name])
+    return known
 
 
-def _logit_bias(entries: object, tokenizer: object) -> dict[int, float]:
+def _logit_bias(entries: Any, caller: Caller) -> dict[int, float]:
+    if isinstance(entries, list):
+        entries = [_reported_bias(entry) if type(entry) is dict else entry for entry in entries]
     total: dict[int, float] = {}
+    texts: dict[str, float] = {}
+    digits_are_ids = isinstance(entries, Mapping)  # A JSON key is always text. In a pair, digits are text to tokenize.
     for target, value in values.pairs("logit_bias", entries):
-        bias = -math.inf if value is False else values.real(f"the logit_bias of {target!r}", value)
-        # A JSON key is always text, so there digits are an id. In a pair they are text to tokenize.
-        if not isinstance(target, str) or (isinstance(entries, Mapping) and re.fullmatch(r"\s*[+-]?[0-9]+", target)):
-            tokens = [values.whole("each token in logit_bias", target)]
+        bias = -math.inf if value is False else values.number("each bias in logit_bias", value)
+        if not isinstance(target, str) or (digits_are_ids and re.fullmatch(r"\s*[+-]?[0-9]+", target)):
+            token = values.number("each token in logit_bias", target, int)
+            total[token] = total.get(token, 0.0) + bias
         else:
-            tokens = values.needed_vocabulary(tokenizer, f"logit_bias holds the text {target!r}").encode(target)
-        for token in tokens:
+            texts[target] = texts.get(target, 0.0) + bias
+    check_size("logit_bias", texts)
+    # Unlike a chain's own text, this never means a special token.
+    for text, bias in texts.items():
+        for token in needed(caller.vocabulary, "logit_bias", text).encode(text):
             total[token] = total.get(token, 0.0) + bias
     return total
 
 
-def _breakers(breakers: Any, tokenizer: object) -> Any:
-    """Text becomes ids. Ids pass through."""
+def _reported_bias(entry: Options) -> object:
+    """The server reports a bias as an object, and a ban as null."""
+    if entry.keys() != {"token", "bias"}:
+        return entry
+    return entry["token"], False if entry["bias"] is None else entry["bias"]
+
+
+def _breakers(breakers: Any, caller: Caller) -> Any:
     if isinstance(breakers, str):
-        breakers = [breakers]
-    if not isinstance(breakers, list | tuple) or not any(isinstance(breaker, str) for breaker in breakers):
-        return breakers
-    if tokenizer is None:
-        raise ValueError(
-            f"DRY's sequence breakers {list(breakers)} are text: pass tokenizer=, or dry_sequence_breakers=() for none"
+        # Front ends keep the list as JSON text, some without its brackets.
+        listed = re.fullmatch(r'(?s)\s*+(?:\[\s*+(".*|\]\s*)|(".*",\s*+".*))', breakers)
+        text = listed and (f"[{listed[1]}" if listed[1] else f"[{listed[2]}]")
+        breakers = values.parse_json("dry_sequence_breakers", text) if text else [breakers]
+    name = "dry_sequence_breakers"
+    read = {name: read_breakers(name, values.items(name, breakers) if type(breakers) is list else breakers)}
+    if not caller.vocabulary and any(isinstance(breaker, str) for breaker in read[name]):
+        raise ValueError(f"DRY's sequence breakers {shown(breakers)} are text: pass tokenizer=, or {name}=() for none")
+    return (read | as_ids(read, caller.vocabulary))[name]
+
+
+def _grammar(body: Options) -> Options:
+    read = structured.one_grammar(
+        body, {key: body[key] for key in ("json_schema", "grammar") if body.get(key, "") != ""}
+    )
+    if read.get("json_schema") == {}:
+        read["json_schema"] = structured.ANY_OBJECT
+    if read and values.switch(body, "grammar_lazy"):
+        read["grammar_triggers"] = list(
+            map(_trigger, values.items("grammar_triggers", body.get("grammar_triggers", [])))
         )
-    return sequence_breakers(tokenizer, breakers)
+        if not read["grammar_triggers"]:
+            raise ValueError("grammar_lazy needs grammar_triggers")
+    return read
+
+
+def _trigger(entry: Any) -> Any:
+    trigger = values.fields("each of grammar_triggers", entry)
+    if trigger.get("type") == _TOKEN_TRIGGER:
+        return values.number("a trigger's token", trigger.get("token"), int)
+    if trigger.get("type") == _WORD_TRIGGER and isinstance(trigger.get("value"), str):
+        return trigger["value"]
+    raise ValueError(f"grammar_triggers may hold tokens (type 0) and words (type 1), not patterns: {shown(entry)}")
+
+
+def _thinking(body: Options, numbers: Options, caller: Caller) -> Options:
+    read = {}
+    anthropic = values.fields("thinking", body["thinking"]) if isinstance(body.get("thinking"), Mapping) else {}
+    if anthropic.get("type") == "enabled" and "reasoning_budget" not in numbers:
+        read["reasoning_budget"] = values.number(
+            "budget_tokens", anthropic.get("budget_tokens", _ANTHROPIC_BUDGET), int
+        )
+    ends = body.get("reasoning_budget_end_tags", [body.get("reasoning_budget_end_tag")])
+    ends = [tag for tag in values.items("reasoning_budget_end_tags", ends) if tag]
+    if any(tag != ends[0] for tag in ends) and "reasoning_end" not in caller.keywords:
+        raise ValueError("cannot honour several reasoning_budget_end_tags: choose one with reasoning_end=")
+    texts = {"reasoning_start": body.get("reasoning_budget_start_tag"), "reasoning_end": ends and ends[0]}
+    if (numbers | read | caller.keywords).get("reasoning_budget", -1) != -1:
+        texts["reasoning_message"] = body.get("reasoning_budget_message")
+    return read | {name: text for name, text in texts.items() if text}

@@ -1,33 +1,36 @@
 """An OpenAI or vLLM request, as the options of a chain that samples as vLLM does."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from pysample.importers import values
-from pysample.importers.keys import BEAMS, CHAT_GRAMMARS, GRAMMAR, NO_SAMPLER, THINKING, Keys, Unsupported
-from pysample.importers.overrides import combine, given
+from pysample.importers import structured, values
+from pysample.importers.caller import Caller, temperature_first
+from pysample.importers.keys import BEAMS, NO_SAMPLER, Keys, Unsupported
+from pysample.importers.transformers import read_config
 from pysample.importers.values import Options
-from pysample.text.vocabulary import vocabulary_of
 
-# vLLM's order. The stages it lacks have a place too, for keywords that switch them on.
-_ORDER = "penalties dry bans temperature top_n_sigma min_p top_k tail_free typical top_p epsilon eta xtc"
+_ORDER = temperature_first("min_p top_k tail_free typical top_p")
 
-_SAME_NAMES = ("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "min_tokens", "seed")
-_NUMBERS = {name: name for name in _SAME_NAMES} | {"repetition_penalty": "repeat_penalty"}
-_GUIDED = ("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structural_tag", "structured_outputs")
+# A server takes these from the model's generation config where a request lacks them.
+_FROM_MODEL = {
+    name: name for name in ("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty")
+}
+_FROM_MODEL["repetition_penalty"] = "repeat_penalty"
+_NUMBERS = _FROM_MODEL | {"min_tokens": "min_tokens", "seed": "seed", "thinking_token_budget": "reasoning_budget"}
+_GRAMMARS = {"json": "json_schema", "regex": "regex", "choice": "choices", "grammar": "grammar"}
 _KEYS = Keys(
     "vLLM",
-    [*_NUMBERS, "logit_bias", "bad_words", "stop_token_ids"],
     {
-        **CHAT_GRAMMARS,
-        **dict.fromkeys(_GUIDED, Unsupported(GRAMMAR)),
-        "use_beam_search": Unsupported(BEAMS, (False,)),
-        "best_of": Unsupported("a chain draws one sequence, and ranks none", (1,)),
-        "allowed_token_ids": Unsupported("a mask belongs to a call; give sample() these ids as allow="),
-        "logits_processors": Unsupported("put your own stage in sampler_sequence", ([],)),
-        "thinking_token_budget": Unsupported(THINKING, (-1,)),
-        "watermarking": Unsupported(NO_SAMPLER, (False,)),
+        **_NUMBERS,
+        "logit_bias": "logit_bias",
+        "bad_words": "bad_words",
+        "allowed_token_ids": "allowed_ids",
+        "stop_token_ids": "",
+        "ignore_eos": "ignore_eos",  # vLLM draws the end token as ever, and only does not stop at it.
+        "structured_outputs": " ".join(_GRAMMARS.values()),
+        **structured.KEYS,
+        "response_format": "",
     },
+    {"use_beam_search": Unsupported(BEAMS, (False,)), "watermarking": Unsupported(NO_SAMPLER, (False,))},
+    # A line of a batch file, a request in tokens, and the arguments of OpenAI's client.
+    nests=("body", "sampling_params", "extra_body"),
 )
 
 # vLLM refuses a request outside these ranges, which are narrower than a chain's.
@@ -36,27 +39,39 @@ _LOWEST_TEMPERATURE = 0.01
 _LARGEST_BIAS = 100.0
 
 
-def chain_options(source: object, tokenizer: object, overrides: Mapping[str, Any]) -> Options:
-    keywords = given(overrides)
-    body = values.read_request(source)
-    _KEYS.check(body, keywords)
-    if isinstance(text := body.get("text"), Mapping):  # Where the Responses API has its response_format.
-        _KEYS.check({"response_format": text.get("format") or {}}, keywords)
+def chain_options(source: object, caller: Caller, defaults: object = None) -> Options:
+    body = _KEYS.take(values.read_object("the request body", source), caller)
+    if caller.strict and values.number("best_of", body.get("best_of", 1)) > max(
+        1, values.number("n", body.get("n", 1))
+    ):
+        raise ValueError("vLLM does not read 'best_of', which may only repeat n: a chain ranks no sequences")
+    model = {} if defaults is None else read_config(defaults)
+    read = {
+        "penalty_scope": "output",
+        **_numbers({key: model[key] for key in _FROM_MODEL if key in model} | body, caller),
+        **structured.one_grammar(body, _structured_outputs(body)),
+    }
+    if "logit_bias" in body:
+        read["logit_bias"] = _logit_bias(body["logit_bias"])
+    if "bad_words" in body and "bad_words_ids" not in caller.keywords:
+        read["bad_words"] = values.items("bad_words", body["bad_words"]) or None
+    if "allowed_token_ids" in body:
+        read["allowed_ids"] = sorted(set(values.token_ids("allowed_token_ids", body["allowed_token_ids"])))
+    options = caller.combine(read, _ORDER)
 
-    read = {"penalty_scope": "output", **_numbers(body, keywords), "logit_bias": _logit_bias(body)}
-    if body.get("bad_words") and "bad_words_ids" not in keywords:
-        read["bad_words_ids"] = _bad_words(body["bad_words"], tokenizer)
-    options = combine(read, _ORDER.split(), keywords)
-    if options.get("min_tokens"):
-        ends = values.end_tokens("min_tokens", keywords, [] if tokenizer is None else vocabulary_of(tokenizer).eos())
-        options["eos_token_ids"] = sorted({*ends, *values.token_ids("stop_token_ids", body.get("stop_token_ids", []))})
+    stops = values.token_ids("stop_token_ids", body.get("stop_token_ids", []))
+    ends = values.token_ids("eos_token_id", model.get("eos_token_id", []))
+    if options.get("min_tokens") or stops or ends:
+        ends += caller.vocabulary.eos() if caller.vocabulary else []
+        ends = caller.needed_end_tokens("min_tokens", ends) if options.get("min_tokens") else caller.end_tokens(ends)
+        options["eos_token_ids"] = sorted({*ends, *stops})
     return options
 
 
-def _numbers(body: Options, keywords: Options) -> Options:
+def _numbers(body: Options, caller: Caller) -> Options:
     read = values.numbers(body, _NUMBERS)
     for name, (low, high) in _RANGES.items():
-        if name not in keywords and not low <= read.get(name, 0) <= high:
+        if name not in caller.keywords and not low <= read.get(name, 0) <= high:
             raise ValueError(
                 f"{name} must be in [{low}, {high}] in a request, got {read[name]}; a keyword may go beyond"
             )
@@ -68,23 +83,25 @@ def _numbers(body: Options, keywords: Options) -> Options:
     return read
 
 
-def _logit_bias(body: Options) -> dict[int, float]:
+def _logit_bias(entries: object) -> dict[int, float]:
     biases = {}
-    for token, value in values.pairs("logit_bias", body.get("logit_bias", {})):
-        bias = values.real(f"the logit_bias of {token!r}", value)
-        biases[values.whole("each token in logit_bias", token)] = min(max(bias, -_LARGEST_BIAS), _LARGEST_BIAS)
+    for token, value in values.pairs("logit_bias", entries):
+        bias = values.number("each bias in logit_bias", value)
+        biases[values.number("each token in logit_bias", token, int)] = min(max(bias, -_LARGEST_BIAS), _LARGEST_BIAS)
     return biases
 
 
-def _bad_words(words: object, tokenizer: object) -> list[list[int]]:
-    vocabulary = values.needed_vocabulary(tokenizer, "bad_words is text")
-    banned = []
-    for word in values.items("bad_words", words):
-        if not isinstance(word, str) or not word.strip():
-            raise ValueError(f"each of bad_words must be a word, got {word!r}")
-        bare, spaced = (vocabulary.encode(space + word.lstrip(), special=True) for space in ("", " "))
-        banned.append(bare)
-        # vLLM bans the form after a space only if the space joins the first token and adds none.
-        if len(spaced) == len(bare) and spaced[:1] != bare[:1]:
-            banned.append(spaced)
-    return banned
+def _structured_outputs(body: Options) -> Options:
+    """Its options for whitespace and additional properties are a server's: vLLM does not read them from a request."""
+    asked = body.get("response_format")
+    if isinstance(asked, dict) and asked.get("type") == "json_object" and asked.get("schema"):
+        raise ValueError("vLLM does not read a schema in a response_format of type 'json_object': use 'json_schema'")
+    if "structured_outputs" not in body:
+        return {}
+    asked = values.fields("structured_outputs", body["structured_outputs"])
+    kinds = [name for name in _GRAMMARS if name in asked] + ["json_object"] * values.switch(asked, "json_object")
+    if len(kinds) != 1 or "structural_tag" in asked:
+        raise ValueError(
+            f"structured_outputs must hold one of {', '.join(_GRAMMARS)} and json_object, and no structural_tag"
+        )
+    return {_GRAMMARS[kinds[0]]: asked[kinds[0]]} if kinds[0] in _GRAMMARS else {"json_schema": structured.ANY_OBJECT}

@@ -68,6 +68,48 @@ def test_tail_free_of_older_releases():
     assert settings("--tfs 0.9") == settings({"tfs_z": 0.9}) == DEFAULTS | {"tfs_z": 0.9}
 
 
+def test_a_stage_listed_under_its_old_name_too_runs_once():
+    assert settings({"samplers": ["typ_p", "top_k", "typical_p"]})["sampler_sequence"] == ["typical", "top_k"]
+    assert settings({"samplers": ["top_k", "typical_p"]})["sampler_sequence"] == ["top_k", "typical"]
+
+
+def test_strict_false_skips_stages_that_llama_cpp_would_skip():
+    body = {"samplers": ["top_k", "quadratic", "temperature"]}
+    assert settings(body, strict=False)["sampler_sequence"] == ["top_k", "temperature"]
+    with pytest.raises(ValueError, match="quadratic"):
+        settings(body)
+
+
+@pytest.mark.parametrize("source", [{"samplers": ["top_k", "infill"]}, {"samplers": "ki"}, "--sampler-seq ki"])
+def test_infill_is_on_when_listed(source):
+    assert settings(source, tokenizer=tiny_tokenizer("tokenizers"))["infill"] is True
+
+
+@pytest.mark.parametrize("text", ['["ab", "\\n"]', ' [ "ab","\\n" ] ', '"ab", "\\n"'])
+def test_breakers_as_json_inside_a_string(text):
+    keywords = {"tokenizer": tiny_tokenizer("tokenizers"), "dry_multiplier": 1}
+    listed = settings({"dry_sequence_breakers": ["ab", "\n"]}, **keywords)
+    assert settings({"dry_sequence_breakers": text}, **keywords) == listed
+    assert settings({"dry_sequence_breakers": "["}, **keywords)["dry_sequence_breakers"] == (ids("["),)
+
+
+def test_ignore_eos_spares_the_end_of_a_channel():
+    tokenizer = tiny_tokenizer("tokenizers")
+    tokenizer.add_special_tokens(["<|end|>", "<|return|>", "<|call|>"])
+    banned = settings({"ignore_eos": True}, tokenizer=tokenizer)["logit_bias"]
+    assert {tokenizer.id_to_token(token) for token in banned} == {"</s>", "<|return|>", "<|call|>"}
+
+
+def test_the_settings_that_a_completion_reports():
+    reported = {
+        "top_k": 3,
+        "logit_bias": [{"bias": 1.5, "token": 4}, {"bias": None, "token": 6}],
+        "grammar_triggers": [],
+    }
+    chain = settings({"content": "Hi", "generation_settings": reported, "timings": {"prompt_n": 1}})
+    assert chain == DEFAULTS | {"top_k": 3, "logit_bias": {4: 1.5, 6: -math.inf}}
+
+
 def test_preset_flag():
     assert settings("llama-server --gpt-oss-20b-default --top-k 5") == {"top_k": 5, "min_p": 0.01}
 
@@ -139,17 +181,16 @@ def test_other_keys_and_idle_features_are_passed_over():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ({"grammar": "root ::= 'a'"}, "grammar.*bitmask"),
+        ({"grammar": 'root ::= "a"'}, "grammar needs tokenizer="),
         ({"json_schema": {}}, "json_schema"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"reasoning_budget_tokens": 0}, "reasoning_budget_tokens"),
+        ({"reasoning_budget_tokens": 0}, "reasoning_start="),
         ({"temprature": 1}, "Did you mean 'temperature'"),
         ({"temp": 1}, "Did you mean 'temperature'"),
         ({"topK": 5}, "Did you mean 'top_k'"),
         ({"repetition_penalty": 1.1}, "Did you mean 'repeat_penalty'"),
         ({"repitition_penalty": 1.1}, "Did you mean 'repeat_penalty'"),
         ({"eta_cutoff": 0.1}, "keyword eta_cutoff="),
-        ({"samplers": ["top_k", "infill"]}, "infill"),
+        ({"samplers": ["top_k", "infill"]}, "infill needs tokenizer="),
         ({"top_k": 2.5}, "top_k must be a whole number"),
         ({"top_p": True}, "top_p must be a number"),
         ({"top_p": math.nan}, "top_p must be a number"),
@@ -171,7 +212,6 @@ def test_other_keys_and_idle_features_are_passed_over():
         ("--mirostat-tau 3", "Did you mean '--mirostat-ent'"),
         ("-l 15043", "15043\\+1"),
         ("--grammar-file json.gbnf", "--grammar-file"),
-        ("--grammar 'root ::= x'", "--grammar"),
         ("-p 'open", "closing quotation"),
         ("""curl --data '{"top_k": 5}'""", "without curl"),
     ],

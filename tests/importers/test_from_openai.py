@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from tiny_gguf import EOS
+from tiny_gguf import EOS, PIECES
 from tiny_tokenizers import KINDS, ids, tiny_tokenizer
 
 from pysample import SamplerChain
@@ -51,8 +51,37 @@ def test_bad_words_and_min_tokens(kind, tmp_path):
     body = {"bad_words": ["t", " he", "</s>"], "min_tokens": 2, "stop_token_ids": [5]}
     tokenizer, keywords = tiny_tokenizer(kind, tmp_path), {"eos_token_ids": [EOS]} if kind == "tokenizers" else {}
     chain = settings(body, tokenizer=tokenizer, **keywords)
-    assert set(chain["bad_words_ids"]) == {ids("t"), ids(" t"), ids("he"), ids("</s>")}
+    left = SamplerChain(**chain).distribution(np.zeros(len(PIECES))).ids
+    assert set(range(len(PIECES))) - set(left) == {5, EOS, *ids("t", " t", "he")}
     assert set(chain["eos_token_ids"]) == {5, EOS}
+
+
+def test_allowed_ids():
+    chain = SamplerChain.from_openai({"allowed_token_ids": [1, 0, "1", 1.0], "n": 3, "best_of": 3})
+    assert sorted(chain.distribution(np.zeros(4)).ids) == [0, 1]
+
+
+def test_a_long_seed_as_text_is_exact():
+    assert SamplerChain.from_openai({"seed": str(2**53 + 1)}).seed == 2**53 + 1
+
+
+def test_defaults_fill_in_only_what_vllm_takes_from_a_model(tmp_path):
+    model = {"do_sample": False, "temperature": 0.6, "top_k": 20, "typical_p": 0.5, "eos_token_id": [2, 3]}
+    (tmp_path / "generation_config.json").write_text(json.dumps(model))
+    expected = settings({"temperature": 0.6, "top_k": 7, "min_tokens": 1}, eos_token_ids=[2, 3])
+    for defaults in (model, tmp_path):
+        assert settings({"temperature": None, "top_k": 7, "min_tokens": 1}, defaults=defaults) == expected
+
+
+def test_stop_token_ids_end_a_reply_beside_the_end_token():
+    assert settings({"stop_token_ids": [5]}, tokenizer=tiny_tokenizer("tokenizers"))["eos_token_ids"] == (5, EOS)
+
+
+def test_every_stage_has_a_place_after_the_temperature():
+    chain = SamplerChain.from_openai({"temperature": 0.5, "top_k": 3})
+    chain.update(top_h=0.9, top_a=0.1, smoothing_factor=1, dry_multiplier=1)
+    names = [stage.name for stage in chain.explain(np.zeros(4)).stages]
+    assert names == ["input", "dry", "temperature", "smoothing", "top_h", "top_k", "top_a"]
 
 
 def test_keywords_switch_on_stages_and_pass_the_request_ranges():
@@ -63,18 +92,18 @@ def test_keywords_switch_on_stages_and_pass_the_request_ranges():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ({"response_format": {"type": "json_object"}}, "bitmask="),
-        ({"text": {"format": {"type": "json_schema"}}}, "bitmask="),
-        ({"extra_body": {"structured_outputs": {"regex": "a"}}}, "structured_outputs"),
+        ({"response_format": {"type": "json_object"}}, "tokenizer="),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"use_beam_search": True}, "beam_search"),
-        ({"allowed_token_ids": [1]}, "allow="),
+        ({"allowed_token_ids": []}, "allows no token"),
         ({"repeat_penalty": 1.1}, "Did you mean 'repetition_penalty'"),
         ({"presense_penalty": 1}, "Did you mean 'presence_penalty'"),
         ({"typical_p": 0.9}, "keyword typical_p="),
         ({"temperature": 2.5}, r"temperature must be in \[0, 2\]"),
         ({"top_p": 95}, "top_p"),
         ({"logit_bias": {"Hello": 1}}, "'Hello'"),
+        ({"best_of": 3, "n": 2}, "best_of"),
+        ({"guided_regex": "a"}, "Did you mean 'structured_outputs'"),
         ({"bad_words": ["a"]}, "tokenizer="),
         ({"min_tokens": 3, "stop_token_ids": [5]}, "eos_token_ids="),
         ("temperature=1", "not valid JSON"),

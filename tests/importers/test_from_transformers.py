@@ -67,16 +67,50 @@ def test_min_tokens_keyword_stands_in_for_min_length_and_finds_the_end_token():
     assert [chain.sample(LOGITS), chain.sample(LOGITS)] == [1, 0]
 
 
+@pytest.mark.parametrize("key", ["min_new_tokens", "min_length"])
+def test_a_minimum_does_nothing_without_an_end_token(key):
+    assert SamplerChain.from_transformers({key: 5}).settings == SamplerChain.from_transformers({}).settings
+
+
+def test_onnx_runtime_genai_config():
+    search = {
+        "do_sample": True,
+        "top_k": 9,
+        "num_beams": 1,
+        "min_length": 4,
+        "random_seed": 3,
+        "diversity_penalty": 0.0,
+    }
+    model = {"eos_token_id": [2], "vocab_size": 80, "decoder": {"inputs": {"input_ids": "input_ids"}}}
+    chain = SamplerChain.from_transformers({"model": model, "search": search})
+    assert {"top_k": 9, "min_length": 4, "eos_token_ids": (2,)}.items() <= chain.settings.items()
+    assert chain.seed == 3
+
+
+def real_config(name):
+    return pytest.importorskip("huggingface_hub").hf_hub_download(name, "generation_config.json")
+
+
+@pytest.mark.model
+def test_real_configs_of_encoder_decoders():
+    whisper = SamplerChain.from_transformers(real_config("openai/whisper-tiny")).settings
+    assert (whisper["begin_suppress_tokens"], whisper["logit_bias"][1]) == ((220, 50257), -math.inf)
+    assert "forced_tokens" not in whisper
+    assert SamplerChain.from_transformers(real_config("google/flan-t5-small")).settings["eos_token_ids"] == (1,)
+    bart = real_config("facebook/bart-large-cnn")
+    with pytest.raises(ValueError, match="num_beams"):
+        SamplerChain.from_transformers(bart, strict=False)
+    expected = {"forced_tokens": (0,), "min_length": 56, "no_repeat_ngram_size": 3, "temperature": 0}
+    assert expected.items() <= SamplerChain.from_transformers(bart, ignore=["num_beams"]).settings.items()
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"top_h": 0.4}, "top_h"),
         ({"num_beams": 4}, "beam_search"),
-        ({"forced_bos_token_id": 0}, "forced_bos_token_id"),
-        ({"begin_suppress_tokens": [220]}, "begin_suppress_tokens"),
+        ({"forced_bos_token_id": 0, "begin_suppress_tokens": [220]}, "second token"),
         ({"guidance_scale": 3}, "guidance_scale"),
-        ({"min_length": 30, "eos_token_id": 2}, "min_tokens="),
-        ({"min_new_tokens": 3}, "eos_token_ids"),
+        ({"ras_win_len": 7}, "ras_win_len"),
         ({"sequence_bias": [[[1, 2], -1.0]]}, "sequence_bias"),
         ({"bad_words_ids": [1, 2]}, "bad_words_ids must be a list"),
         ({"do_sample": "false"}, "true or false"),

@@ -33,6 +33,9 @@ def random_config(rng, likely):
         "bad_words_ids": [some(rng.randint(1, 3)) for _ in range(6)],
         "min_new_tokens": rng.randint(1, STEPS),
         "suppress_tokens": some(2),
+        "top_h": rng.uniform(0.2, 0.95),
+        "min_length": rng.randint(1, STEPS + 5),
+        "begin_suppress_tokens": some(2),
         "sequence_bias": [[some(1), rng.uniform(-3, 3)], [some(2), -math.inf]],
     }
     config = {key: value for key, value in choices.items() if rng.random() < 0.4}
@@ -76,6 +79,13 @@ def test_random_configurations_on_a_tiny_model():
         prompt = rng.choices(likely, k=rng.choice([1, 5, 90]))
         steps += compare(model, prompt, random_config(rng, likely), seed)
     assert steps > 500
+
+
+def test_a_forced_first_token():
+    torch.manual_seed(0)
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=100, n_embd=16, n_layer=1, n_head=2)).eval()
+    config = transformers.GenerationConfig(do_sample=True, forced_bos_token_id=9, min_length=4, eos_token_id=2)
+    assert compare(model, [2], config, seed=0) > 3
 
 
 @pytest.mark.model
