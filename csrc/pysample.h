@@ -168,11 +168,6 @@ typedef struct {
     const ps_mask *mask; /* or NULL */
 } ps_row;
 
-/* Draws a token, or returns a ps_status. A negative `u` asks for the chain's own random number.
- * The row comes in pieces because filling a struct from Python costs more than sampling a short row. */
-int32_t ps_sample(ps_chain *chain, ps_scratch *scratch, const void *logits, int32_t width, ps_dtype dtype,
-                  const ps_mask *mask, double u, bool accept);
-
 /* Room for the `count` likeliest tokens. A call lowers `count` to the number it wrote. */
 typedef struct {
     int32_t count;
@@ -212,7 +207,7 @@ typedef struct {
     double mass; /* the sum of their exponentials */
 } ps_survivors;
 
-ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, bool ranked, ps_survivors *out);
+ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_survivors *out);
 /* Sorts tokens from the highest logit down, and equals by id. `spare` has 16 bytes for each. */
 void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare);
 

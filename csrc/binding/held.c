@@ -47,7 +47,7 @@ static ps_status look(const ps_chain *chain, py_object logits, py_object mask, p
 
     PyThreadState *state = PyEval_SaveThread();
     ps_status status =
-        reports ? ps_explain(chain, scratch, &input, reports) : ps_survive(chain, scratch, &input, false, &left);
+        reports ? ps_explain(chain, scratch, &input, reports) : ps_survive(chain, scratch, &input, &left);
     PyEval_RestoreThread(state);
 
     if (status)

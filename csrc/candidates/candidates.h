@@ -25,6 +25,23 @@ typedef struct {
     bool only_lowers;
 } set_edit;
 
+/* A new logit for each candidate, as a smooth function of its probability. */
+typedef struct {
+    void (*to_logits)(double parameter, const double *probabilities, int32_t count, double *logits);
+    double parameter;
+    double highest;          /* no logit is above this, or far below */
+    double slope, curvature; /* the function's first two derivatives at 0 */
+} probability_map;
+
+/* The latest candidates_bend or candidates_map_probabilities. */
+typedef struct {
+    softmax before;
+    double top, bulk_mass; /* afterwards */
+    double square, cube;
+    probability_map map; /* with no function, for a bend */
+    double share;        /* a weight times this was a probability */
+} reshaping;
+
 typedef enum {
     AS_GIVEN, /* the bulk is where its mask left it, which no sum may depend on */
     SETTLED,  /* the bulk is in the caller's row if it is dense, and else narrowed */
@@ -34,6 +51,7 @@ typedef enum {
 typedef enum {
     EDITING,   /* the peaks and the top are out of date, and a removed extra is still there, as -inf */
     DEFERRING, /* the same, and the bulk has yet to get the deferred edit; the extras have had it */
+    RESHAPING, /* the values are still the old ones, and the block masses already the new */
     INDEXED    /* ready for every verb */
 } candidates_phase;
 
@@ -58,6 +76,7 @@ typedef struct {
         set_edit edit;
         softmax how;
     } deferred;
+    reshaping reshaping;
     char tail[BLOCK * sizeof(float)]; /* the row's last block, if it is not whole */
 } candidates;
 
@@ -91,6 +110,14 @@ void candidates_shortlist(candidates *c, int32_t k, double depth);
 list candidates_edit_all(candidates *c);
 /* Room for a double for each, next to candidates_edit_all. It lasts until the best are asked for. */
 double *candidates_side_values(candidates *c);
+
+/* ---- New logits for all (reshape.c). They set the temperature to 1, and a stage ends with them. ---- */
+
+/* A logit that is `gap` below the top moves to square * gap^2 + cube * gap^3 below it. Neither is negative. */
+void candidates_bend(candidates *c, double square, double cube);
+void candidates_map_probabilities(candidates *c, probability_map map);
+/* The probability that was mapped, of a token that has just been drawn or found. */
+double candidates_probability_before(candidates *c, place token);
 
 /* ---- Order and scale (form.c) ---- */
 

@@ -34,6 +34,7 @@ void candidates_check(const candidates *c) {
     ASSERT(extras.values == c->scratch->candidates.extras.values || is_short_list(c));
     ASSERT(c->phase != DEFERRING || (c->deferred.edit.only_lowers && c->order.kind == BY_ID && c->form != LISTED));
     ASSERT(c->phase != INDEXED || !c->known.weights || (is_short_list(c) && c->known.mass != 0));
+    ASSERT(c->phase != RESHAPING || (c->form == SETTLED && c->order.kind == BY_ID && pool_has_bulk(&c->pool)));
     if (pool_has_bulk(&c->pool)) check_bulk(c);
 }
 #endif

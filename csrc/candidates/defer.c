@@ -5,9 +5,6 @@
  * best. Any other sampler gets the whole edit. Both ways leave the same tokens in the same parts, bit for bit. */
 #include "candidates/internal.h"
 
-/* The bulk is taken this many blocks at a time, so that each step finds the last one's output in the nearest cache. */
-enum { BLOCKS_AT_ONCE = 8 };
-
 /* Among up to 64 of `count` ids. */
 static uint64_t members_among(const candidates *c, const int32_t *ids, int32_t count) {
     return c->deferred.edit.select(c->deferred.edit.context, ids, min_int(count, 64));
@@ -40,14 +37,6 @@ HOT void apply_deferred_to(const candidates *c, list tokens) {
 
 /* ---- The whole edit ---- */
 
-/* Writes the bulk's tokens from `low` up after the extras, and returns them. `spare` has room for their floats. */
-static list gather_after_extras(const candidates *c, const row *bulk, double low, int32_t enough, float *spare) {
-    list after = list_part(c->pool.extras, c->pool.extras.count, 0);
-    after.count = kernels_for(bulk)->gather(bulk, in_floats(at_least(low)), enough, spare, after.ids);
-    kernels->widen(spare, after.count, after.values);
-    return after;
-}
-
 static void take_members_one_by_one(candidates *c, const uint64_t *marks, int32_t first_word, int32_t end_word) {
     int32_t ids[LIST_CHUNK + 64], count = 0, first = c->pool.extras.count;
     for (int32_t w = first_word; w < end_word; w++) {
@@ -68,7 +57,8 @@ static void take_members_by_block(candidates *c, uint64_t *marks) {
         int32_t first_word = members.first_block * BLOCK_WORDS, end_word = members.end_block * BLOCK_WORDS, marked = 0;
         for (int32_t w = first_word; w < end_word; w++) marked += count_set_bits(marks[w] &= mask[w]);
         if (marked == 0) continue;
-        list taken = gather_after_extras(c, &members, -DBL_MAX, NO_LIMIT, scratch_floats_after_marks(c->scratch));
+        list taken =
+            pool_gather_after_extras(&c->pool, &members, -DBL_MAX, NO_LIMIT, scratch_floats_after_marks(c->scratch));
         /* A gather leaves out masked logits and NaN. Those stay in the bulk, where the index will find a NaN. */
         if (taken.count == marked)
             for (int32_t w = first_word; w < end_word; w++) mask[w] &= ~marks[w];
@@ -160,7 +150,7 @@ static bool see_few(const candidates *c, double floor, list *seen) {
 
 OUT_OF_LINE bool see_many(const candidates *c, double floor, list *seen) {
     int32_t too_many = SPARSE_BULK + c->deferred.edit.size;
-    list edited = gather_after_extras(c, &c->pool.bulk, floor, too_many, scratch_floats(c->scratch));
+    list edited = pool_gather_after_extras(&c->pool, &c->pool.bulk, floor, too_many, scratch_floats(c->scratch));
     if (edited.count >= too_many) return false;
     apply_deferred_to(c, edited);
     *seen = c->pool.extras, seen->count += edited.count;

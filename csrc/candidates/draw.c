@@ -21,23 +21,35 @@ static place draw_in_block(candidates *c, int32_t b, list extras, double target)
         else
             list_append(&merged, extras.values[e], extras.ids[e]), e++;
     }
-    return list_walk(merged, c->softmax, target);
+    if (c->phase != RESHAPING) return list_walk(merged, c->softmax, target);
+    reshape_list(&c->reshaping, merged);
+    return list_walk(merged, (softmax){c->reshaping.top, 1}, target);
+}
+
+/* The whole mass. It leaves each block's part in the scratch, and writes each extra's. */
+static double weigh_parts(candidates *c, double *extra_weights) {
+    list extras = c->pool.extras;
+    if (c->phase == RESHAPING) return c->reshaping.bulk_mass + weigh_reshaped(&c->reshaping, extras, extra_weights);
+    double mass = 0;
+    for (int32_t first = 0; first < extras.count; first += LIST_CHUNK)
+        mass += list_weights(list_part(extras, first, LIST_CHUNK), c->softmax, extra_weights + first);
+    return c->known.mass = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + mass;
 }
 
 OUT_OF_LINE place draw_by_id(candidates *c, double u) {
     const row *bulk = &c->pool.bulk;
     list extras = c->pool.extras;
     list_sort(extras, c->order, scratch_sort_space(c->scratch));
-    double target = u * candidates_weigh_blocks(c), running = 0, before = 0;
-    const double *extra_weights = candidates_head_weights(c, extras);
+    double *extra_weights = scratch_weights(c->scratch);
+    double target = u * weigh_parts(c, extra_weights), running = 0, before = 0;
 
     /* If rounding leaves the target out of reach, the last block with any mass answers. */
     int32_t chosen = bulk->first_block;
     list chosen_extras = list_part(extras, 0, 0);
     for (int32_t b = bulk->first_block, e = 0; b < bulk->end_block && running <= target; b++) {
         double mass = c->scratch->block_masses[b];
-        int32_t first_extra = e;
-        while (e < extras.count && extras.ids[e] < id_after_block(bulk, b)) mass += extra_weights[e++];
+        int32_t first_extra = e, end = id_after_block(bulk, b);
+        while (e < extras.count && extras.ids[e] < end) mass += extra_weights[e++];
         if (mass > 0) chosen = b, chosen_extras = list_part(extras, first_extra, e - first_extra), before = running;
         running += mass;
     }
@@ -46,7 +58,7 @@ OUT_OF_LINE place draw_by_id(candidates *c, double u) {
 
 HOT place candidates_draw(candidates *c, double u) {
     if (c->form == LISTED && c->pool.extras.count == 1) return list_place(c->pool.extras, 0);
-    candidates_settle(c);
+    if (c->phase != RESHAPING) candidates_settle(c);
     if (c->order.kind == BY_ID) {
         if (pool_has_bulk(&c->pool)) return draw_by_id(c, u);
         if (c->form != LISTED) candidates_list(c);

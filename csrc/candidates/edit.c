@@ -23,6 +23,7 @@ OUT_OF_LINE double *find_extra(candidates *c, int32_t id) {
 }
 
 HOT void candidates_begin_edits(candidates *c) {
+    if (c->phase == RESHAPING) candidates_end_edits(c);
     /* An order that follows from the values cannot outlive them, so it is written down first. */
     if (c->order.kind != BY_ID) {
         candidates_list(c);
@@ -89,6 +90,7 @@ HOT void candidates_index_edited(candidates *c) {
 HOT void candidates_end_edits(candidates *c) {
     if (c->phase == INDEXED) return;
     if (c->phase == DEFERRING) apply_deferred(c);
+    if (c->phase == RESHAPING) apply_reshaping(c);
     c->phase = INDEXED;
     candidates_index_edited(c);
     /* Once half of the candidates are extras, the rest are not worth a part of their own. */

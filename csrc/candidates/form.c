@@ -33,8 +33,12 @@ HOT void candidates_index(candidates *c) {
 void candidates_absorb(candidates *c) {
     require_indexed(c);
     if (!pool_has_bulk(&c->pool)) return;
-    pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
-    pool_list_bulk(&c->pool, &c->pool.extras);
+    row part = c->pool.bulk;
+    for (int32_t end = part.end_block; part.first_block < end; part.first_block = part.end_block) {
+        part.end_block = min_int(part.first_block + BLOCKS_AT_ONCE, end);
+        c->pool.extras.count +=
+            pool_gather_after_extras(&c->pool, &part, -DBL_MAX, NO_LIMIT, scratch_floats(c->scratch)).count;
+    }
     pool_drop_bulk(&c->pool);
     forget_sums(c);
 }

@@ -6,6 +6,8 @@
 
 /* A bulk this small is copied out of the row before anything is summed. */
 enum { SPARSE_BULK = 8192 };
+/* A bulk becomes extras this many blocks at a time, so that each step finds its input in the nearest cache. */
+enum { BLOCKS_AT_ONCE = 8 };
 
 /* ---- check.c ---- */
 
@@ -53,10 +55,13 @@ void apply_deferred_to(const candidates *c, list tokens);
 /* Gives it to the whole bulk, whose members become extras. The phase is EDITING again. */
 void apply_deferred(candidates *c);
 
-/* ---- measure.c ---- */
+/* ---- reshape.c ---- */
 
-/* Sums the mass afresh, and leaves each block's part in the scratch. */
-double candidates_weigh_blocks(candidates *c);
+void reshape_list(const reshaping *r, list tokens);
+/* Writes the weights that they have afterwards, and returns their sum. */
+double weigh_reshaped(const reshaping *r, list tokens, double *weights);
+/* Lists the candidates with their new logits. The phase is EDITING. */
+void apply_reshaping(candidates *c);
 
 /* ---- select.c ---- */
 

@@ -12,16 +12,16 @@ HOT bool candidates_more_than(const candidates *c, int32_t count) {
     return count < c->input.width && pool_count(&c->pool, EVERYTHING, count) > count;
 }
 
-double candidates_weigh_blocks(candidates *c) {
-    candidates_settle(c);
+OUT_OF_LINE double weigh_all(const candidates *c) {
     double bulk = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses);
-    return c->known.mass = bulk + list_mass(c->pool.extras, c->softmax);
+    return bulk + list_mass(c->pool.extras, c->softmax);
 }
 
 HOT double candidates_mass(candidates *c) {
+    ASSERT(c->phase == INDEXED || candidates_status(c));
     if (c->known.mass) return c->known.mass;
     candidates_settle(c);
-    if (!is_short_list(c)) return candidates_weigh_blocks(c);
+    if (!is_short_list(c)) return c->known.mass = weigh_all(c);
     /* A walk along these weights nearly always follows. */
     c->known.mass = list_weights(c->pool.extras, c->softmax, c->scratch->short_weights);
     c->known.weights = c->known.mass ? c->scratch->short_weights : NULL;

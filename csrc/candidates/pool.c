@@ -55,6 +55,13 @@ HOT bool pool_pick(const pool *p, double low, list *out) {
     return to.count <= SHORT_LIST;
 }
 
+list pool_gather_after_extras(const pool *p, const row *bulk, double low, int32_t enough, float *spare) {
+    list after = list_part(p->extras, p->extras.count, 0);
+    after.count = kernels_for(bulk)->gather(bulk, in_floats(at_least(low)), enough, spare, after.ids);
+    kernels->widen(spare, after.count, after.values);
+    return after;
+}
+
 void pool_list_bulk(const pool *p, list *out) {
     if (!p->bulk_length) return;
     kernels->widen((const float *)p->bulk.logits, p->bulk_length, out->values + out->count);

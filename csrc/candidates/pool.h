@@ -33,6 +33,9 @@ void pool_gather(pool *p, band keep, int32_t enough, pool_storage into);
 /* Appends the tokens from `low` up to `out`, which has room for SHORT_LIST and a vector more. False if they are more
  * than SHORT_LIST. If the pool has a bulk, that has peaks and `out` is empty. The extras may be `out`'s own memory. */
 bool pool_pick(const pool *p, double low, list *out);
+/* Writes the tokens of `bulk` from `low` up after the pool's extras, without counting them in, and returns them.
+ * `spare` has room for their floats, and may be the bulk's own. */
+list pool_gather_after_extras(const pool *p, const row *bulk, double low, int32_t enough, float *spare);
 /* Appends a gathered pool's bulk to `out`. */
 void pool_list_bulk(const pool *p, list *out);
 

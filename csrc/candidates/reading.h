@@ -6,6 +6,10 @@
 
 /* Applies the masks, but reads no logit yet: edits may follow, and then candidates_end_edits must. */
 void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size);
+/* Ends the edits as far as candidates_draw needs. The verbs below that one need candidates_end_edits. */
+static inline void candidates_prepare_draw(candidates *c) {
+    if (c->phase != RESHAPING) candidates_end_edits(c);
+}
 /* The first candidate whose running probability exceeds u. */
 place candidates_draw(candidates *c, double u);
 /* False if there is no such candidate. The position is known only in a list. It may come straight after opening. */

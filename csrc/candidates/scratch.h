@@ -40,6 +40,9 @@ static inline double *scratch_weights(const ps_scratch *s) { return (double *)s-
 /* Two floats for each candidate. */
 static inline float *scratch_floats(const ps_scratch *s) { return (float *)s->work; }
 
+/* Three sums for each block. */
+static inline power_sums *scratch_power_sums(const ps_scratch *s) { return (power_sums *)s->work; }
+
 /* A bit for each id of the row, and after them a float for each. */
 static inline uint64_t *scratch_marks(const ps_scratch *s) { return (uint64_t *)s->work; }
 static inline float *scratch_floats_after_marks(const ps_scratch *s) { return (float *)s->work + s->capacity / 16; }

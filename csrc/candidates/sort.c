@@ -76,12 +76,19 @@ static void merge_halves(list tokens, int32_t half, ordering order, double *spar
     }
 }
 
+/* Long lists are often in id order already, and a test without a branch vectorises. */
+static bool ids_ascend(list tokens) {
+    int32_t descents = 0;
+    for (size_t i = 1; i < (size_t)tokens.count; i++) descents += tokens.ids[i] <= tokens.ids[i - 1];
+    return descents == 0;
+}
+
 static void sort(list tokens, ordering order, sort_space spare, bool roughly_sorted) {
     if (tokens.count <= SHORT_LIST) {
         list_sort_short(tokens, order);
         return;
     }
-    if (is_sorted(tokens, order)) return;
+    if (order.kind == BY_ID ? ids_ascend(tokens) : is_sorted(tokens, order)) return;
     if (!roughly_sorted && (size_t)tokens.count * 2 * sizeof(uint64_t) <= spare.size) {
         roughly_sort_long(tokens, order, spare.memory);
         sort(tokens, order, spare, true);

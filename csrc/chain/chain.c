@@ -82,6 +82,6 @@ void ps_chain_undo(ps_chain *chain, const ps_state *earlier) {
     mt19937_load(&chain->coins, earlier->coin_words);
 }
 
-ps_status ps_chain_reserve(ps_chain *chain) { return history_reserve(&chain->history) ? PS_OK : PS_NO_MEMORY; }
+HOT ps_status ps_chain_reserve(ps_chain *chain) { return history_reserve(&chain->history) ? PS_OK : PS_NO_MEMORY; }
 
 bool ps_chain_ends_at(const ps_chain *chain, int32_t token) { return has_id(chain->settings->eos_token_ids, token); }

@@ -2,8 +2,7 @@
 #include "chain/chain.h"
 
 static void to_logits(list tokens, softmax how, double shift) {
-    for (int32_t i = 0; i < tokens.count; i++)
-        tokens.values[i] = max_double((tokens.values[i] - how.top) / how.temperature - shift, -DBL_MAX);
+    kernels->to_logits(tokens.values, tokens.count, how.top, how.temperature, shift);
 }
 
 void report_leaders(const candidates *c, double mass, ps_leaders *leaders) {
@@ -13,14 +12,13 @@ void report_leaders(const candidates *c, double mass, ps_leaders *leaders) {
     leaders->count = best.count;
 }
 
-ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, bool ranked, ps_survivors *out) {
+ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_survivors *out) {
     candidates c;
     step s = chain_open(chain, &c, scratch, input);
     if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
     double mass = candidates_mass(&c);
     candidates_absorb(&c);
-    if (ranked) candidates_order(&c, RANKED);
-    list all = ranked ? candidates_list(&c) : c.pool.extras;
+    list all = c.pool.extras;
     to_logits(all, c.softmax, 0);
     *out = (ps_survivors){all.count, all.ids, all.values, mass};
     return candidates_status(&c);

@@ -25,7 +25,7 @@ HOT step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, c
 }
 
 /* Neighbouring edits share one pass over the row, and those at the start share the first. */
-HOT ps_status chain_run(candidates *c, step *s, int32_t end) {
+HOT static void run_stages(candidates *c, step *s, int32_t end) {
     for (; s->position < end && !candidates_status(c); s->position++) {
         ps_stage stage = s->settings->stages[s->position];
         if (c->input.mask && c->input.mask->overrides && kind_of(stage) != PICKS) continue;
@@ -35,6 +35,16 @@ HOT ps_status chain_run(candidates *c, step *s, int32_t end) {
             candidates_end_edits(c);
         if (!candidates_status(c)) STAGES[stage].run(c, s);
     }
+}
+
+ps_status chain_run(candidates *c, step *s, int32_t end) {
+    run_stages(c, s, end);
     if (!candidates_status(c)) candidates_end_edits(c);
+    return candidates_status(c);
+}
+
+HOT ps_status chain_run_to_draw(candidates *c, step *s) {
+    run_stages(c, s, s->settings->stage_count);
+    if (!candidates_status(c)) candidates_prepare_draw(c);
     return candidates_status(c);
 }

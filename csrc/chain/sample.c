@@ -6,12 +6,13 @@ static double next_u(const ps_chain *chain) {
     return min_double(sum / 18446744073709551616.0, 1 - DBL_EPSILON / 2);
 }
 
-static void report_logprobs(candidates *c, double value, ps_logprobs *out) {
+OUT_OF_LINE void report_logprobs(candidates *c, double value, ps_logprobs *out) {
+    candidates_end_edits(c);
     out->logprob = candidates_logprob(c, value);
     report_leaders(c, candidates_mass(c), &out->leaders);
 }
 
-static void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_draw *draw) {
+OUT_OF_LINE void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_draw *draw) {
     ps_row unmasked = c->input;
     unmasked.mask = NULL;
     step s = chain_open(chain, c, c->scratch, &unmasked);
@@ -24,11 +25,12 @@ static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *inpu
     if (draw->has_coin) s.given_coin = &draw->coin;
     if (!history_reserve(&chain->history)) candidates_fail(&c, PS_NO_MEMORY, 0);
     if (draw->has_token && draw->token >= input->width) candidates_fail(&c, PS_BAD_TOKEN_ID, draw->token);
-    if (chain_run(&c, &s, s.settings->stage_count)) return candidates_status(&c);
+    if (chain_run_to_draw(&c, &s)) return candidates_status(&c);
 
     bool has_picker = chain->history.needs.has_picker, is_candidate = true;
     place drawn;
     if (draw->has_token) {
+        candidates_end_edits(&c);
         is_candidate = candidates_find(&c, draw->token, &drawn);
     } else {
         draw->used_u = !draw->has_u && (!has_picker || candidates_more_than(&c, 1));
@@ -55,15 +57,6 @@ static void commit(ps_chain *chain, const ps_draw *draw, bool accept) {
     history_push(&chain->history, draw->token, true, draw->learned);
 }
 
-int32_t ps_sample(ps_chain *chain, ps_scratch *scratch, const void *logits, int32_t width, ps_dtype dtype,
-                  const ps_mask *mask, double u, bool accept) {
-    ps_draw draw = {.has_u = u >= 0, .u = u};
-    ps_status status = decide(chain, scratch, &(ps_row){logits, width, dtype, mask}, &draw);
-    if (status) return status;
-    commit(chain, &draw, accept);
-    return draw.token;
-}
-
 /* Rows differ in cost and threads wake late, so fixed shares would leave one thread waiting. */
 static int32_t claim(int32_t *next_row) {
 #ifdef _MSC_VER
@@ -73,8 +66,8 @@ static int32_t claim(int32_t *next_row) {
 #endif
 }
 
-ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
-                    ps_dtype dtype, ps_draw *draws, int32_t *next_row, int32_t end) {
+HOT ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *logits, int64_t stride, int32_t width,
+                        ps_dtype dtype, ps_draw *draws, int32_t *next_row, int32_t end) {
     for (int32_t r; (r = claim(next_row)) < end;) {
         ps_row input = {(const char *)logits + r * stride, width, dtype, draws[r].mask};
         ps_status status = decide(chains[r], scratch, &input, &draws[r]);
@@ -83,7 +76,7 @@ ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *lo
     return PS_OK;
 }
 
-void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens) {
+HOT void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens) {
     for (int32_t r = 0; r < count; r++) {
         commit(chains[r], &draws[r], accept);
         tokens[r] = draws[r].token;

@@ -31,17 +31,25 @@ void mirostat(candidates *c, step *s) {
         candidates_keep_best(c, 1);
 }
 
+/* The distance from the aim is measured in widths. */
+#define WIDTH 0.3
+#define PEAK 5.0
+#define SHARPNESS 10.0
+
+static void logits_near_aim(double aim, const double *probabilities, int32_t count, double *logits) {
+    for (size_t i = 0; i < (size_t)count; i++) {
+        double distance = fabs(probabilities[i] - aim) * (1 / WIDTH);
+        logits[i] = PEAK - SHARPNESS * distance * distance / (1 + distance);
+    }
+}
+
 void adaptive_p(candidates *c, step *s) {
     ps_learned sums = history_learned(s->history);
     double aim = clamp(2 * s->settings->adaptive_target - sums.first / sums.second, 0, 1);
-    list all = candidates_list(c);
-    double *probabilities = candidates_side_values(c), share = 1 / list_weights(all, c->softmax, probabilities);
-    candidates_edit_all(c);
-    for (int32_t i = 0; i < all.count; i++) {
-        double distance = fabs((probabilities[i] *= share) - aim) * (1 / 0.3);
-        all.values[i] = 5 - 10 * distance * distance / (1 + distance);
-    }
-    candidates_end_edits(c);
+    /* d^2 / (1 + d) has the derivatives 1 - q^2 and 2 q^3, where q = 1 / (1 + d). Both are smooth across the aim. */
+    double q = 1 / (1 + aim / WIDTH);
+    double slope = SHARPNESS * (1 - q * q) / WIDTH, curvature = -SHARPNESS * 2 * q * q * q / (WIDTH * WIDTH);
+    candidates_map_probabilities(c, (probability_map){logits_near_aim, aim, PEAK, slope, curvature});
 }
 
 ps_learned picker_fresh(const ps_settings *settings, ps_stage picker) {
@@ -58,6 +66,6 @@ ps_learned picker_learn(candidates *c, const step *s, ps_stage picker, place dra
         return (ps_learned){held_finite(before.first - settings->mirostat_eta * (surprise - settings->mirostat_tau)),
                             0};
     }
-    double probability = candidates_side_values(c)[drawn.position], decay = settings->adaptive_decay;
+    double probability = candidates_probability_before(c, drawn), decay = settings->adaptive_decay;
     return (ps_learned){probability + decay * before.first, 1 + decay * before.second};
 }

@@ -21,13 +21,6 @@ HOT void temperature(candidates *c, step *s) {
 }
 
 void smoothing(candidates *c, step *s) {
-    double factor = s->settings->smoothing_factor, curve = s->settings->smoothing_curve;
-    double square = factor * ((3 - curve) / 2), cube = factor * ((curve - 1) / 2);
-    list all = candidates_edit_all(c);
-    double top = list_highest(all);
-    for (int32_t i = 0; i < all.count; i++) {
-        double gap = min_double(top - all.values[i], DBL_MAX);
-        all.values[i] = max_double(top - gap * (gap * (square + cube * gap)), -DBL_MAX);
-    }
-    candidates_end_edits(c);
+    double factor = s->settings->smoothing_factor, power = s->settings->smoothing_curve;
+    candidates_bend(c, factor * ((3 - power) / 2), factor * ((power - 1) / 2));
 }

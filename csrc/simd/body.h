@@ -21,13 +21,20 @@
         return gather_row((format){dtype, masked}, r, keep, enough, logits, ids);                                      \
     }                                                                                                                  \
     static double weigh_##name(const row *r, weighing how, double *block_masses) {                                     \
-        return weigh_row((format){dtype, masked}, r, how, block_masses);                                               \
+        return weigh_row((format){dtype, masked}, r, how, NULL, block_masses);                                         \
+    }                                                                                                                  \
+    static double weigh_bent_##name(const row *r, weighing how, curve shape, double *block_masses) {                   \
+        return weigh_row((format){dtype, masked}, r, how, &shape, block_masses);                                       \
+    }                                                                                                                  \
+    static double sum_powers_##name(const row *r, double top, double scale, power_sums *blocks) {                      \
+        return sum_powers_row((format){dtype, masked}, r, top, scale, blocks);                                         \
     }                                                                                                                  \
     static tally tally_##name(const row *r, weighing how) { return tally_row((format){dtype, masked}, r, how); }       \
     static spread spread_##name(const row *r, float top) { return spread_row((format){dtype, masked}, r, top); }
 
 #define ROW_KERNELS(name)                                                                                              \
-    {index_##name, pick_##name, count_##name, gather_##name, weigh_##name, tally_##name, spread_##name}
+    {index_##name,      pick_##name,       count_##name, gather_##name, weigh_##name,                                  \
+     weigh_bent_##name, sum_powers_##name, tally_##name, spread_##name}
 
 DEFINE_ROW_KERNELS(float32, PS_FLOAT32, false, HOT)
 DEFINE_ROW_KERNELS(float16, PS_FLOAT16, false, )
@@ -45,6 +52,7 @@ const kernel_table KERNEL_TABLE = {.name = KERNEL_NAME,
                                    .filter_list = filter_list_kernel,
                                    .extremes = extremes_kernel,
                                    .widen = widen_kernel,
+                                   .to_logits = to_logits_kernel,
                                    .rows = {[PS_FLOAT32] = {ROW_KERNELS(float32), ROW_KERNELS(masked_float32)},
                                             [PS_FLOAT16] = {ROW_KERNELS(float16), ROW_KERNELS(masked_float16)},
                                             [PS_BFLOAT16] = {ROW_KERNELS(bfloat16), ROW_KERNELS(masked_bfloat16)}}};

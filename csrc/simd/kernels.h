@@ -50,6 +50,15 @@ typedef struct {
     float low, high, top, scale;
 } weighing;
 
+/* With gap = (top - x + offset) * scale, a logit x weighs 2^-(square * gap^2 + cube * gap^3). */
+typedef struct {
+    float offset, square, cube;
+} curve;
+
+typedef struct {
+    double count, weights, squares;
+} power_sums;
+
 typedef struct {
     int32_t count;
     double mass, moment; /* sums of weight, and of weight * (x - top) */
@@ -79,6 +88,10 @@ typedef struct {
     int32_t (*gather)(const row *row, float_band keep, int32_t enough, float *logits, int32_t *ids);
     /* The mass from `low` up, in all and by block. */
     double (*weigh)(const row *row, weighing how, double *block_masses);
+    double (*weigh_bent)(const row *row, weighing how, curve shape, double *block_masses);
+    /* For each block, in double: the sums of 1, w and w^2, where w = e^((x - top) * scale). Returns the sum of all w.
+     */
+    double (*sum_powers)(const row *row, double top, double scale, power_sums *blocks);
     tally (*tally)(const row *row, weighing how);
     spread (*spread)(const row *row, float top);
 } row_kernels;
@@ -102,6 +115,8 @@ typedef struct {
                            int32_t *kept_ids);
     extremes (*extremes)(const double *values, int32_t count);
     void (*widen)(const float *logits, int32_t count, double *values);
+    /* values[i] = (values[i] - top) / temperature - shift, and no lower than the lowest double. */
+    void (*to_logits)(double *values, int32_t count, double top, double temperature, double shift);
     row_kernels rows[3][2]; /* by type, and by whether there is a mask */
 } kernel_table;
 

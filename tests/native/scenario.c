@@ -42,6 +42,14 @@ static void free_leaders(ps_leaders leaders) { free(leaders.ids), free(leaders.l
 
 static int32_t pick_top(scenario *s) { return pick(&s->choices, one_in(&s->choices, 8) ? s->width + 1 : 6); }
 
+/* The token, or else a status. A negative `u` asks for the chain's own random number. */
+static int32_t sample(ps_chain *chain, ps_scratch *scratch, const ps_row *row, double u, bool accept) {
+    ps_draw d = {.mask = row->mask, .has_u = u >= 0, .u = u};
+    int64_t token = ps_decide(&chain, scratch, row->logits, 0, row->width, row->dtype, &d, &(int32_t){0}, 1);
+    if (token == PS_OK) ps_commit(&chain, &d, 1, accept, &token);
+    return (int32_t)token;
+}
+
 /* ---- What must hold of an answer ---- */
 
 static bool is_live(const scenario *s, const ps_row *row, const bool *allowed, int32_t id) {
@@ -83,10 +91,10 @@ static void absorb_leaders(uint64_t *digest, ps_leaders leaders) {
 /* Bisects to where the token changes. There, the last bit of a sum decides the draw. */
 static double u_at_boundary(scenario *s, const ps_row *row) {
     double low = pick(&s->choices, 255) / 256.0, high = 1 - DBL_EPSILON / 2;
-    int32_t token = ps_sample(s->chain, s->tight, row->logits, row->width, row->dtype, row->mask, low, false);
+    int32_t token = sample(s->chain, s->tight, row, low, false);
     for (int step = 0; step < 56 && token >= 0; step++) {
         double u = low + (high - low) / 2;
-        if (ps_sample(s->chain, s->tight, row->logits, row->width, row->dtype, row->mask, u, false) == token)
+        if (sample(s->chain, s->tight, row, u, false) == token)
             low = u;
         else
             high = u;
@@ -126,7 +134,7 @@ static void draw(scenario *s, const ps_row *row, const bool *allowed) {
         test_row *same = restate_row(&s->choices, row, allowed);
         const char *isa = ps_isa();
         CHECK(ps_isa_use(s->twin_isa));
-        CHECK(ps_sample(twin, s->roomy, same->row.logits, row->width, PS_FLOAT32, same->row.mask, u, accept) == token);
+        CHECK(sample(twin, s->roomy, &same->row, u, accept) == token);
         ps_isa_use(isa);
         free_row(same);
     }
@@ -166,19 +174,20 @@ static void free_reports(scenario *s, ps_report *reports) {
 static void inspect(scenario *s, const ps_row *row, const bool *allowed) {
     uint64_t *digest = &s->outcome.digest;
     ps_survivors left;
-    ps_status status = ps_survive(s->chain, s->tight, row, true, &left);
+    ps_status status = ps_survive(s->chain, s->tight, row, &left);
     check_status(s, row, allowed, status);
     if (status) return;
-    CHECK(left.count > 0 && left.logits[0] == 0);
+    void *spare = allocate(left.count, 16);
+    ps_rank((int32_t *)left.ids, (double *)left.logits, left.count, spare);
+    free(spare);
+    CHECK(left.count > 0 && left.logits[0] == 0 && left.mass >= 1 - 1e-6);
     check_ranking(s, row, allowed, left);
-    ABSORB(digest, left.ids, left.count), ABSORB(digest, left.logits, left.count);
+    ABSORB(digest, left.ids, left.count), ABSORB(digest, left.logits, left.count), ABSORB(digest, &left.mass, 1);
 
-    int32_t token = ps_sample(s->chain, s->roomy, row->logits, row->width, row->dtype, row->mask, 0.5, false), at = 0;
+    int32_t token = sample(s->chain, s->roomy, row, 0.5, false), at = 0;
     while (at < left.count && left.ids[at] != token) at++;
     CHECK(at < left.count);
 
-    ps_survivors unranked;
-    CHECK(ps_survive(s->chain, s->tight, row, false, &unranked) == PS_OK && unranked.count == left.count);
     ps_report *reports = new_reports(s);
     status = ps_explain(s->chain, s->tight, row, reports);
     CHECK(status == PS_OK && reports[s->settings->stage_count].tokens_left == left.count);
@@ -205,7 +214,7 @@ static void read_while_rewritten(scenario *s, test_row *r) {
     if (!ps_decide(&s->chain, s->tight, r->row.logits, 0, r->row.width, r->row.dtype, &d, &(int32_t){0}, 1))
         CHECK(d.token >= 0 && d.token < r->row.width && isfinite(d.learned.first) && isfinite(d.learned.second));
     start_rewriting(r, other, first, period);
-    if (!ps_survive(s->chain, s->tight, &r->row, one_in(c, 2), &left))
+    if (!ps_survive(s->chain, s->tight, &r->row, &left))
         for (int32_t i = 0; i < left.count; i++) CHECK(left.ids[i] >= 0 && left.ids[i] < r->row.width);
     start_rewriting(r, other, first, period);
     ps_explain(s->chain, s->tight, &r->row, reports);

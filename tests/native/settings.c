@@ -100,7 +100,7 @@ static void pick_edits(choices *c, ps_settings *s, int32_t width) {
     s->dry_allowed_length = one_in(c, 32) ? PS_MAX_HISTORY : pick(c, 4);
     s->dry_penalty_last_n = one_in(c, 3) ? PS_MAX_HISTORY : pick_count(c, 64, width);
     s->dry_sequence_breakers = pick_sequences(c);
-    s->no_repeat_ngram_size = pick_count(c, 4, 30) - 1; /* recording a token costs in proportion to it */
+    s->no_repeat_ngram_size = pick_count(c, 4, width) - 1;
     s->min_tokens = pick_count(c, 8, width) - 1;
     s->min_length = one_in(c, 2) ? 0 : pick_count(c, 64, width);
     s->begin_suppress_tokens = pick_ids(c, width);
@@ -148,9 +148,18 @@ static ps_stage pick_stage(choices *c, bool picker) {
 ps_settings *pick_settings(choices *c, int32_t width) {
     enum { MOST_STAGES = 10 };
     ps_settings *s = allocate(1, sizeof *s);
-    ps_stage *stages = allocate(MOST_STAGES + 2, sizeof *stages);
+    ps_stage *stages = allocate(MOST_STAGES + 5, sizeof *stages);
     *s = (ps_settings){.stages = stages, .user_stage = rewrite};
     if (one_in(c, 3)) stages[s->stage_count++] = PS_LOGIT_BIAS;
+    /* A deferred penalty needs a certain kind of stage after it, and settings that only lower. */
+    bool defers = one_in(c, 4);
+    if (defers) {
+        static const ps_stage NEXT[] = {PS_TOP_K, PS_MIN_P, PS_TEMPERATURE, PS_DRY, PS_BANS},
+                              TRIMMING[] = {PS_TOP_K, PS_MIN_P};
+        stages[s->stage_count++] = PS_PENALTIES;
+        stages[s->stage_count++] = ONE_OF(c, NEXT);
+        stages[s->stage_count++] = ONE_OF(c, TRIMMING);
+    }
     for (int32_t left = pick(c, one_in(c, 3) ? MOST_STAGES + 1 : 4); left > 0; left--)
         stages[s->stage_count++] = pick_stage(c, false);
     if (one_in(c, 4)) stages[s->stage_count++] = pick_stage(c, true);
@@ -158,6 +167,11 @@ ps_settings *pick_settings(choices *c, int32_t width) {
     pick_shaping(c, s, width);
     pick_edits(c, s, width);
     pick_biases(c, s, width);
+    if (defers) {
+        s->repeat_penalty = s->repeat_penalty < 1 ? 2 - s->repeat_penalty : s->repeat_penalty;
+        s->frequency_penalty = one_in(c, 4) ? 0 : fabs(s->frequency_penalty);
+        s->presence_penalty = fabs(s->presence_penalty);
+    }
     return s;
 }
 

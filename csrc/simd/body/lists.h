@@ -113,3 +113,9 @@ static extremes extremes_kernel(const double *values, int32_t count) {
 static void widen_kernel(const float *restrict logits, int32_t count, double *restrict values) {
     for (size_t i = 0; i < (size_t)count; i++) values[i] = logits[i];
 }
+
+static void to_logits_kernel(double *values, int32_t count, double top, double temperature, double shift) {
+    for (size_t i = 0; i < (size_t)count; i++)
+        values[i] =
+            max_double((temperature == 1 ? values[i] - top : (values[i] - top) / temperature) - shift, -DBL_MAX);
+}

@@ -27,7 +27,15 @@ ALWAYS_INLINE vec add_in_pairs(vec sum, const vec *terms) {
     return sum;
 }
 
-ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, double *block_masses) {
+/* Turns x - top into the power of two that it weighs. Lanes that would underflow are no longer wanted. */
+ALWAYS_INLINE vec bend(vec x, float scale, curve shape, lanes *wanted) {
+    vec gap = v_mul(v_sub(v_splat(shape.offset), x), v_splat(scale));
+    vec power = v_mul(v_mul(gap, gap), v_sub(v_splat(-shape.square), v_mul(v_splat(shape.cube), gap)));
+    *wanted = v_both(*wanted, v_at_least(power, v_splat(-125)));
+    return power;
+}
+
+ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, const curve *shape, double *block_masses) {
     const row r = *source;
     double mass = 0;
     for (int32_t b = r.first_block; b < r.end_block; b++) {
@@ -41,10 +49,48 @@ ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, double
             IN_STEP x[v] = load(from, i + v);
             IN_STEP wanted[v] = v_at_least(x[v], v_splat(how.low));
             IN_STEP x[v] = v_sub(x[v], v_splat(how.top));
-            weights_of(wanted, x, how.scale, weights);
+            if (shape) IN_STEP x[v] = bend(x[v], how.scale, *shape, &wanted[v]);
+            weights_of(wanted, x, shape ? 1 : how.scale, weights);
             sum = add_in_pairs(sum, weights);
         }
         mass += block_masses[b] = v_sum(sum);
+    }
+    return mass;
+}
+
+/* Each lane has sums of its own, which are then folded in halves. A logit of -inf weighs exactly 0. */
+OUT_OF_LINE power_sums sum_powers_of_block(const float *logits, double top, double scale) {
+    double rests[BLOCK], powers_of_two[BLOCK], weights[LANES] = {0}, squares[LANES] = {0};
+    for (size_t i = 0; i < BLOCK; i++) {
+        exp_parts parts = exp_split((logits[i] - top) * scale);
+        rests[i] = parts.rest, powers_of_two[i] = parts.power_of_two;
+    }
+    for (size_t first = 0; first < BLOCK; first += LANES) {
+        VECTORISED
+        for (size_t lane = 0; lane < LANES; lane++) {
+            double weight = exp_of_rest(rests[first + lane]) * powers_of_two[first + lane];
+            weights[lane] += weight, squares[lane] += weight * weight;
+        }
+    }
+    for (size_t half = LANES / 2; half; half /= 2)
+        for (size_t i = 0; i < half; i++) weights[i] += weights[i + half], squares[i] += squares[i + half];
+    return (power_sums){0, weights[0], squares[0]};
+}
+
+ALWAYS_INLINE double sum_powers_row(format f, const row *r, double top, double scale, power_sums *blocks) {
+    double mass = 0;
+    for (int32_t b = r->first_block; b < r->end_block; b++) {
+        block from = block_at(f, r, b);
+        float logits[BLOCK];
+        int32_t count = 0;
+        for (int i = 0; i < BLOCK_VECTORS; i++) {
+            vec x = load(from, i);
+            lanes live = v_at_least(x, v_splat(LOWEST_LOGIT));
+            count += v_count(live);
+            v_store(logits + i * LANES, v_select(live, x, v_splat(-INFINITY)));
+        }
+        blocks[b] = count ? sum_powers_of_block(logits, top, scale) : (power_sums){0};
+        blocks[b].count = count, mass += blocks[b].weights;
     }
     return mass;
 }
