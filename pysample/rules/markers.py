@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
+from pysample.rules import masks
+from pysample.rules.masks import Bits
 from pysample.text import phrases
+from pysample.text.search import PieceIndex
 from pysample.text.vocabulary import Vocabulary
-
-
-def _holding(vocabulary: Vocabulary, byte: int) -> list[tuple[int, bytes]]:
-    def search() -> list[tuple[int, bytes]]:
-        return [(token, piece) for token, piece in enumerate(vocabulary.token_bytes) if byte in piece]
-
-    return vocabulary.recent("holding a byte", byte, search, most=16)
 
 
 class Marker:
@@ -21,17 +17,11 @@ class Marker:
         self.data = b"".join(map(self.piece, ids))
         self.first_tokens = frozenset(ids[:1])  # those in which it can begin
         self.last_tokens = frozenset(ids[-1:])  # and end
-        self._parts = frozenset(ids)
+        self._completing: dict[bytes, Bits] = {}
+        self._continuing: dict[bytes, Bits] = {}
 
     def piece(self, token: int) -> bytes:
         return b"<%d>" % token
-
-    def spelt(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(map(self.piece, tokens))
-
-    def _candidates(self, byte: int) -> list[tuple[int, bytes]]:
-        """At least the tokens that can supply this byte of it, with their pieces."""
-        return [(token, self.piece(token)) for token in self._parts]
 
     def before(self, tokens: Sequence[int], end: int) -> bytes:
         """The most of it that `tokens[:end]` end in, short of the whole."""
@@ -61,34 +51,39 @@ class Marker:
         return [token for token in self.last_tokens if self.data in begun + self.piece(token)]
 
     def continuing(self, begun: bytes) -> list[int]:
-        """The tokens that go on with it after `begun`. Where one token is all of it, only that begins it."""
-        if not begun and len(self.tokens) == 1:
-            return list(self.tokens)
-        missing = self.data[len(begun) :]
-        candidates = self._candidates(missing[0])
-        return [token for token, piece in candidates if missing.startswith(piece) or piece.startswith(missing)]
+        """The tokens that go on with it after `begun`."""
+        return [token for token in self.tokens if self.data.startswith(self.piece(token), len(begun))]
+
+    def completing_bits(self, begun: bytes) -> Bits:
+        if begun not in self._completing:
+            self._completing[begun] = masks.only(self.completing(begun))
+        return self._completing[begun]
+
+    def continuing_bits(self, begun: bytes) -> Bits:
+        if begun not in self._continuing:
+            self._continuing[begun] = masks.only(self.continuing(begun))
+        return self._continuing[begun]
 
 
 class _TextMarker(Marker):
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self._vocabulary, self._pieces = vocabulary, vocabulary.token_bytes
-        self.tokens = phrases.exact(vocabulary, text)
-        self.data = data = text.encode()
-        beginnings = tuple(data[:cut] for cut in range(1, len(data)))
-        endings = tuple(data[cut:] for cut in range(1, len(data)))
-        self.first_tokens = frozenset(
-            token for token, piece in self._candidates(data[0]) if piece.endswith(beginnings) or data in piece
-        )
-        self.last_tokens = frozenset(
-            token for token, piece in self._candidates(data[-1]) if piece.startswith(endings) or data in piece
-        )
+        self._pieces = pieces = vocabulary.token_bytes
+        self._index = vocabulary.derived("index of bytes", lambda: PieceIndex.of_bytes(pieces))
+        backward = vocabulary.derived("backward index", lambda: PieceIndex.of_bytes([piece[::-1] for piece in pieces]))
+        super().__init__(phrases.exact(vocabulary, text))
+        self.data = text.encode()
+        self.first_tokens = self._index.find(self.data).all()
+        self.last_tokens = backward.find(self.data[::-1]).all()
 
     def piece(self, token: int) -> bytes:
         # An id past the vocabulary, such as an image's, breaks a text. No text holds this byte.
         return (self._pieces[token] if token < len(self._pieces) else b"") or b"\xff"
 
-    def _candidates(self, byte: int) -> list[tuple[int, bytes]]:
-        return _holding(self._vocabulary, byte)
+    def continuing(self, begun: bytes) -> list[int]:
+        """Where one token is all of it, only that begins it."""
+        if not begun and len(self.tokens) == 1:
+            return list(self.tokens)
+        return list(self._index.find(self.data[len(begun) :], at_start=True).all())
 
 
 def marker_of(value: str | tuple[int, ...], vocabulary: Vocabulary | None) -> Marker:

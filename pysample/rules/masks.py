@@ -10,9 +10,12 @@ Bits: TypeAlias = NDArray[np.int32]
 
 
 def only(ids: Collection[int]) -> Bits:
-    array = np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else np.fromiter(ids, np.int64, len(ids))
-    allowed = np.zeros((array.max(initial=0) // 32 + 1) * 32, bool)
-    allowed[array] = True
+    if isinstance(ids, range):  # ascending
+        allowed = np.zeros((ids[-1] // 32 + 1) * 32, bool)
+        allowed[ids.start : ids.stop : ids.step] = True
+    else:
+        allowed = np.zeros((max(ids, default=0) // 32 + 1) * 32, bool)
+        allowed[np.fromiter(ids, np.intp, len(ids))] = True
     return np.packbits(allowed, bitorder="little").view(np.int32)
 
 

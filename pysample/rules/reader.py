@@ -5,7 +5,7 @@ a token if need be, so a token that would hand it illegal text is masked even wh
 """
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,18 @@ class Phase(Enum):
 
 EITHER, OPENING, THINKING, WAITING, READING = Phase
 
-# The phase, the matcher's mark, and how much of the start tag or of a trigger the reply ends in.
-Place = tuple[Phase, int, bytes]
+
+class Place(NamedTuple):
+    """Where the reader stands after some tokens of the reply. Places never change, so copies share them."""
+
+    length: int
+    phase: Phase
+    begun: bytes  # how much of the start tag, or of a trigger, the reply ends in
+    mark: int  # the matcher's
+    earlier: Any  # the place one token before
+
+
+_UNSTARTED = Place(-1, READING, b"", 0, None)
 
 
 class Triggers(NamedTuple):
@@ -43,43 +53,46 @@ class Reader:
 
     def __init__(self, matcher: "Matcher", triggers: Triggers | None, vocabulary: Vocabulary) -> None:
         self._matcher, self._triggers, self._vocabulary = matcher, triggers, vocabulary
-        self._places: list[Place] = []  # before each token of the reply that has been read, and after the last
-        self._masks: dict[tuple[Phase, bytes, bytes], Bits | None] = {}  # the same for every reply, so copies share it
+        self._place = _UNSTARTED
+        # Masks for before the grammar reads. They are the same in every reply, so copies share them.
+        self._free_masks: dict[tuple[Phase, bytes, bytes], Bits | None] = {}
 
     def copy(self) -> "Reader":
         twin = Reader(self._matcher.copy(), self._triggers, self._vocabulary)
-        twin._places, twin._masks = self._places[:], self._masks
+        twin._place, twin._free_masks = self._place, self._free_masks
         return twin
 
     def truncate(self, length: int) -> None:
         """Forget all but the reply's first `length` tokens. Negative if it is another reply now."""
         if length < 0:
-            self._places.clear()
-        elif length < len(self._places) - 1:
+            self._place = _UNSTARTED
+        elif length < self._place.length:
             self._go_back(length)
 
     def _go_back(self, length: int) -> None:
-        phase, mark, _ = self._places[length]
-        if phase in (EITHER, OPENING):  # The matcher forgets a start tag once it is whole, so it must read again.
-            self._places.clear()
+        place = self._place
+        while place.length > length:
+            place = place.earlier
+        if place.phase in (EITHER, OPENING):  # The matcher forgets a start tag once it is whole, so it must read again.
+            self._place = _UNSTARTED
         else:
-            self._matcher.rollback(mark)
-            del self._places[length + 1 :]
+            self._matcher.rollback(place.mark)
+            self._place = place
 
     # ---- Reading ----
 
     def catch_up(self, transcript: Transcript) -> None:
-        places, matcher = self._places, self._matcher
-        if not places:
+        matcher, start = self._matcher, transcript.reply_start
+        if self._place is _UNSTARTED:
             matcher.restart()
-            places.append((self._first_phase(transcript), matcher.mark(), b""))
-        for index in range(transcript.reply_start + len(places) - 1, len(transcript.tokens)):
+            self._place = Place(0, self._first_phase(transcript), b"", matcher.mark(), None)
+        for length in range(self._place.length, len(transcript.tokens) - start):
             try:
-                phase, begun = self._read(matcher, transcript, index)
+                phase, begun = self._read(matcher, transcript, start + length)
             except ValueError:
-                self._go_back(len(places) - 1)
+                self._go_back(length)
                 raise
-            places.append((phase, matcher.mark(), begun))
+            self._place = Place(length + 1, phase, begun, matcher.mark(), self._place)
 
     def _first_phase(self, transcript: Transcript) -> Phase:
         if transcript.last_tag(transcript.reply_start).opens:
@@ -88,7 +101,7 @@ class Reader:
 
     def _read(self, matcher: "Matcher", transcript: Transcript, index: int) -> tuple[Phase, bytes]:
         """Moves the matcher over one token, from the last place."""
-        phase, _, begun = self._places[-1]
+        phase, begun = self._place.phase, self._place.begun
         token, tags = transcript.tokens[index], transcript.tags
         if phase is READING and not tags:
             matcher.consume([token])
@@ -165,25 +178,20 @@ class Reader:
 
     def mask(self, transcript: Transcript) -> tuple[Bits | None, bool]:
         """None allows all. Also whether that can change with any token, because a tag or a trigger has begun."""
-        phase, _, begun = self._places[-1]
+        phase, begun = self._place.phase, self._place.begun
         tags, tokens = transcript.tags, transcript.tokens
-        if phase is READING and not tags:
-            return self._matcher.mask(), False
+        opening = tags.start.before(tokens, len(tokens)) if tags else b""
         if phase is THINKING or phase is WAITING:
             begun = tags.end.before(tokens, len(tokens)) if tags and phase is THINKING else begun
-            opening = tags.start.before(tokens, len(tokens)) if tags else b""
-            if (key := (phase, begun, opening)) not in self._masks:
-                self._masks[key] = self._all_but_bad_handovers(transcript, phase, begun)
-            return self._masks[key], bool(begun or opening)
-
-        assert tags
+            if (key := (phase, begun, opening)) not in self._free_masks:
+                self._free_masks[key] = self._all_but_bad_handovers(transcript, phase, begun)
+            return self._free_masks[key], bool(begun or opening)
+        if not tags:
+            return self._matcher.mask(), False
         if phase is OPENING:
-            return masks.only(tags.start.continuing(begun)), False
-        opening = tags.start.before(tokens, len(tokens))
-        if (openers := self._masks.get(key := (READING, b"", opening))) is None:
-            openers = self._masks[key] = masks.only(tags.start.completing(opening))
-        bits = masks.without(self._matcher.mask(), openers)
-        return masks.either(bits, masks.only(tags.start.continuing(begun))) if phase is EITHER else bits, False
+            return tags.start.continuing_bits(begun), False
+        bits = masks.without(self._matcher.mask(), tags.start.completing_bits(opening))
+        return masks.either(bits, tags.start.continuing_bits(begun)) if phase is EITHER else bits, False
 
     def _all_but_bad_handovers(self, transcript: Transcript, phase: Phase, begun: bytes) -> Bits | None:
         if phase is THINKING:

@@ -16,7 +16,7 @@ from pysample.settings.text import check_size, needed, texts_and_rest
 from pysample.text.vocabulary import Vocabulary
 
 MAX_TRIGGERS = 32
-MAX_TAG_LENGTH, MAX_MESSAGE_LENGTH = 256, 8192  # in characters or in ids
+MAX_TAG_LENGTH, MAX_MESSAGE_LENGTH = 128, 8192  # in characters or in ids
 
 
 def _row_ids(name: str, value: Any) -> tuple[int, ...]:
@@ -30,11 +30,11 @@ def _read_allowed(name: str, value: Any) -> range | tuple[int, ...]:
         return value if value.step > 0 else value[::-1]
     array = as_vector(name, value)
     ids = values.whole_numbers(name, np.flatnonzero(array) if array.dtype == bool else array, MAX_WIDTH - 1, "id")
-    if not len(distinct := np.unique(ids)):
+    if not (distinct := sorted(set(ids.tolist()))):
         raise ValueError(f"{name} allows no token. None allows all.")
     # The row's width is not known yet. But ids have no reason to repeat, and a mask must.
     refuse_mask_of_integers(name, ids, is_full_width=len(ids) > max(2, len(distinct)))
-    return tuple(distinct.tolist())
+    return tuple(distinct)
 
 
 def _read_sequence(name: str, value: Any) -> tuple[int, ...]:

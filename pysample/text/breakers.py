@@ -4,10 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pysample.inputs.spelling import shown
+from pysample.text.search import PieceIndex
 from pysample.text.vocabulary import Vocabulary, vocabulary_of
 
 DEFAULT_BREAKERS = ("\n", ":", '"', "*")
@@ -15,7 +13,6 @@ DEFAULT_BREAKERS = ("\n", ":", '"', "*")
 # llama.cpp reads this much of a breaker, and keeps this many tokens after its first.
 _MAX_BYTES = 40
 _MAX_TAIL_TOKENS = 20
-_END_OF_PIECE = "\udfff"  # half a surrogate pair, so in no text
 
 
 class SharedSequences(tuple[tuple[int, ...], ...]):
@@ -27,23 +24,11 @@ class SharedSequences(tuple[tuple[int, ...], ...]):
         return tuple, (tuple(self),)
 
 
-def _code_points(vocabulary: Vocabulary) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
-    """All pieces end to end, and where each ends."""
-    joined = _END_OF_PIECE.join([*vocabulary.pieces(), ""])
-    codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), "<u4")
-    return codes, np.flatnonzero(codes == ord(_END_OF_PIECE))
-
-
 def _heads(vocabulary: Vocabulary, text: str) -> list[tuple[set[int], list[int]]]:
     """Groups of tokens that start a breaker, each with the tokens that must follow."""
-    codes, ends = vocabulary.derived("code points", lambda: _code_points(vocabulary))
-    after = np.flatnonzero(codes == ord(text[0])) + 1  # where each match of the text so far ends
-    cut_off = {}
-    for cut in range(1, len(text)):
-        cut_off[cut] = np.searchsorted(ends, after[codes[after] == ord(_END_OF_PIECE)])
-        after = after[codes[after] == ord(text[cut])] + 1
-    whole = set(np.searchsorted(ends, after).tolist())
-    groups = {cut: heads for cut, found in cut_off.items() if (heads := set(found.tolist()) - whole)}
+    index = vocabulary.derived("index of pieces", lambda: PieceIndex.of_text(vocabulary.pieces()))
+    whole, cut_off = index.find([*map(ord, text)])
+    groups = {cut: heads for cut, found in cut_off.items() if (heads := found - whole)}
     return [(whole, []), *((heads, vocabulary.encode(text[cut:])[:_MAX_TAIL_TOKENS]) for cut, heads in groups.items())]
 
 
