@@ -4,6 +4,8 @@ source "$(dirname "$0")/common.sh"
 NATIVE_SEEDS=3000 EMULATED_SEEDS=${EMULATED_SEEDS:-200}
 
 native replay CC=gcc OUT="$OUT/gcc"
+native binding CC=gcc
+native binding CC=clang
 native replay-simde CC=gcc OUT="$OUT/gcc"
 native replay CC=clang OUT="$OUT/clang"
 native replay CC=aarch64-linux-gnu-gcc OUT="$OUT/gcc-arm" EXTRA_FLAGS=-static

@@ -1,4 +1,4 @@
-# The Python tests on a core built with AddressSanitizer and UBSan, and the thread tests with ThreadSanitizer.
+# The Python tests on a core built with its assertions, AddressSanitizer and UBSan; the thread tests with ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
 sdist "$OUT/sanitized"
@@ -10,11 +10,11 @@ sanitized() {
     runtime=$(gcc -print-file-name="$2")
     shift 2
     # Unrolled, the instrumented kernels take minutes to compile.
-    CC=gcc CFLAGS="$flags -g1 -fno-omit-frame-pointer -DKEEP_LOOPS_ROLLED=" LDFLAGS=$flags \
+    CC=gcc CFLAGS="$flags -g1 -fno-omit-frame-pointer -DKEEP_LOOPS_ROLLED= -DPS_CHECKED" LDFLAGS=$flags \
         "$bin/pip" install --force-reinstall --no-cache-dir "$OUT"/sanitized/*.tar.gz pytest
     ldd "$OUT"/sanitized/venv/lib/*/site-packages/pysample/_core*.so | grep "$(basename "$runtime")"
     # A report goes straight to the terminal, since the process ends before pytest could show it.
-    LD_PRELOAD=$runtime PYTHONSAFEPATH=1 "$bin/pytest" -q --capture=sys --durations=3 "$@"
+    LD_PRELOAD=$runtime PYTHONSAFEPATH=1 PYTHONMALLOC=malloc "$bin/pytest" -q --capture=sys --durations=3 "$@"
 }
 
 # Python never frees some things. test_memory.py, which brings its own allocator, and the fuzzer look for leaks.

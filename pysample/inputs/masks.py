@@ -94,24 +94,27 @@ def _read_tokens(name: str, tokens: Any, width: int, vocab_size: int | None) -> 
     return Mask(0, width, None, ids.astype(_IDS, order="C", copy=not ids.flags.aligned))
 
 
-def _bits_without(denied: Mask, width: int) -> NDArray[np.uint8]:
-    if denied.bits is not None:
-        return ~denied.bits
-    if denied.ids is not None and len(denied.ids) <= _FEW:  # as in backtracking: not worth a pass over the row
-        bits = np.full((width + 7) // 8, 0xFF, np.uint8)
-        for token in denied.ids.tolist():
-            bits[token // 8] &= 0xFF ^ 1 << token % 8
-        return bits
-    allowed = np.ones(width, bool)
-    allowed[slice(denied.start, denied.stop) if denied.ids is None else denied.ids] = False
-    return np.packbits(allowed, bitorder="little")
+def _bits_without(tokens: list[int], width: int) -> NDArray[np.uint8]:
+    """For a few tokens, as in backtracking, which are not worth a pass over the row."""
+    bits = bytearray(b"\xff") * ((width + 7) // 8)
+    for token in tokens:
+        if not 0 <= token < width:
+            raise errors.outside_row("deny", token, width)
+        bits[token // 8] &= ~(1 << token % 8)
+    return np.frombuffer(bits, np.uint8)
 
 
 def _read_deny(deny: Any, width: int, vocab_size: int | None) -> NDArray[np.uint8]:
-    denied = _read_tokens("deny", deny, width, vocab_size)
-    if denied.ids is not None and (strays := denied.ids[denied.ids.view(np.uint64) >= width]).size:
-        raise errors.outside_row("deny", int(strays[0]), width)
-    return _bits_without(denied, width)
+    start, stop, bits, ids, _ = _read_tokens("deny", deny, width, vocab_size)
+    if bits is not None:
+        return ~bits
+    if ids is not None and len(ids) <= _FEW:
+        return _bits_without(ids.tolist(), width)
+    if ids is not None and not 0 <= ids.min() <= ids.max() < width:
+        raise errors.outside_row("deny", int(ids.min() if ids.min() < 0 else ids.max()), width)
+    allowed = np.ones(width, bool)
+    allowed[slice(start, stop) if ids is None else ids] = False
+    return np.packbits(allowed, bitorder="little")
 
 
 def narrowed(mask: Mask | None, bits: NDArray[Any], width: int, overrides: bool = False) -> Mask:

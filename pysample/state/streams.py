@@ -1,6 +1,7 @@
 """A chain's seed, and the random numbers that follow from it beside the engine's own."""
 
 import os
+from hashlib import blake2b
 from typing import NamedTuple
 
 from pysample.inputs import values
@@ -23,8 +24,6 @@ class Streams(NamedTuple):
         return cls(seed, True)
 
     def _hashed(self, purpose: str, index: int, size: int) -> int:
-        from hashlib import blake2b
-
         return int.from_bytes(blake2b(f"{purpose} {self.seed:x} {index}".encode(), digest_size=size).digest())
 
     def child(self, index: int) -> "Streams":

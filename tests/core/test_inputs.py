@@ -220,6 +220,7 @@ def test_a_mask_may_be_an_iterator(make):
         ({"allow": np.arange(700) % 2 * 100}, ValueError, "ambiguous"),
         ({"deny": np.arange(700) % 2}, ValueError, "deny holds .*ambiguous"),
         ({"deny": [3, 700]}, ValueError, "deny has id 700, outside"),
+        ({"deny": np.arange(600, 701)}, ValueError, "deny has id 700, outside"),
         ({"deny": [-1]}, ValueError, "deny has id -1, outside"),
         ({"deny": range(700)}, ValueError, "No token is left"),
         ({"deny": 5}, TypeError, "deny must be ids"),

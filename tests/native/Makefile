@@ -52,3 +52,9 @@ $(OUT)/%.o: %.c $(HEADERS)
 $(OUT)/simde.o: $(ROOT)/csrc/simd/avx512.c $(HEADERS)
 	@mkdir -p $(@D)
 	sed '/^#pragma/d' $< | $(CC) $(SHIPPED_FLAGS) -O1 -Wno-psabi -DKEEP_LOOPS_ROLLED -Isimde -I$(ROOT)/csrc -xc -c - -o $@
+
+# Only for its warnings: the Python tests run it.
+.PHONY: binding
+binding:
+	$(CC) $(FLAGS) -fsyntax-only -DPy_LIMITED_API=0x030b0000 $(wildcard $(ROOT)/csrc/binding/*.c) \
+		$(shell $(PYTHON) -c 'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')

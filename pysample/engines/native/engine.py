@@ -12,14 +12,12 @@ from pysample.core import ffi, lib
 from pysample.engines.base import Drawn, Engine, Floats, Ids, Report, Request, State, Step, seed_words
 from pysample.engines.native.faults import error_for, out_of_memory
 from pysample.engines.native.packing import Leaders, PackedSettings, pack_state, unpack_state, view
-from pysample.engines.native.unranked import Unranked, ranked
+from pysample.engines.native.unranked import Unranked
 from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row, Rows
 from pysample.inputs.masks import Mask
 from pysample.results import Distribution
 from pysample.settings.config import Config
-
-_FEW_TO_RANK = 1024
 
 
 def _state_of(pointer: Any) -> Any:
@@ -132,8 +130,7 @@ class NativeEngine(Engine):
         return ids, logits
 
     def distribution(self, row: Row, mask: Mask | None) -> Distribution:
-        ids, logits, mass = self._look(lib.py_survive, row, mask)
-        return ranked(ids, logits, len(row)) if len(ids) <= _FEW_TO_RANK else Unranked.of(ids, logits, mass, len(row))
+        return Unranked.of(self._look(lib.py_survive, row, mask), len(row))
 
     def explain(self, row: Row, mask: Mask | None, top: int) -> list[Report]:
         count = len(self.config.stages) + 1
