@@ -101,11 +101,11 @@ def test_speculative_decoding_preserves_the_targets_distribution(settings):
 
     counts = collections.Counter()
     for trial in range(trials):
-        target, draft = SamplerChain(seed=trial, **settings), SamplerChain(top_p=0.9, seed=trials + trial)
+        target, draft = SamplerChain(seed=trial, **settings), SamplerChain(top_p=0.9, seed=trial)
         target.accept_prompt(0)
         draft.accept_prompt(0)
         while len(target.history) <= length:
-            speculate(*models, target, draft, rng)
+            speculate(*models, target, draft)
         assert draft.history == target.history
         counts[tuple(target.history[1 : length + 1])] += 1
 
