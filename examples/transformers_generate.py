@@ -6,7 +6,7 @@ pip install ".[transformers]"
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
-from pysample import SamplerChain, sequence_breakers
+from pysample import SamplerChain
 from pysample.integrations.transformers import generate
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -14,8 +14,10 @@ tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
 
 # DRY and tail-free sampling are not in transformers.
-breakers = sequence_breakers(tokenizer, ["\n", ":", '"', "*"])
-chain = SamplerChain(dry_multiplier=0.8, dry_sequence_breakers=breakers, tfs_z=0.95, temperature=0.8, seed=42)
+breakers = ["\n", ":", '"', "*"]
+chain = SamplerChain(
+    dry_multiplier=0.8, dry_sequence_breakers=breakers, tfs_z=0.95, temperature=0.8, tokenizer=tokenizer, seed=42
+)
 
 inputs = tokenizer("Once upon a time", return_tensors="pt")
 generate(model, chain, inputs, max_new_tokens=30, streamer=TextStreamer(tokenizer, skip_special_tokens=True))

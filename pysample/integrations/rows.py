@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,26 +73,39 @@ class Row:
 class OneFiniteLogit:
     """Makes logits that leave a runtime's own sampler no choice: 0 for each row's token, and -inf for the others.
 
-    New memory for each step would cost more than the draw, so it is used again once nobody holds the earlier result.
+    Writing all of that would cost more than the draw. So an earlier result's memory is used again, with only its tokens
+    wiped, if nobody holds that result any more. A subclass hands out a runtime's own type, and knows of writes to it.
     """
 
     def __init__(self) -> None:
-        self._handed_out: list[tuple[NDArray[np.float32], weakref.ref[NDArray[np.float32]]]] = []
+        self._handed_out: list[tuple[NDArray[np.float32], list[int], weakref.ref[NDArray[np.float32]], Any]] = []
 
-    def __call__(self, tokens: Iterable[int], shape: tuple[int, ...]) -> NDArray[np.float32]:
-        memory = self._unused_memory(shape)
-        memory.fill(-np.inf)
+    def __call__(self, tokens: list[int], shape: tuple[int, ...]) -> Any:
+        memory = self._blank(shape)
         for row, token in enumerate(tokens):
             memory[row, token] = 0
         # Unlike a plain view, an array over a memoryview is kept alive by every view that is made of it.
-        logits: NDArray[np.float32] = np.asarray(memory.data)
-        self._handed_out.append((memory, weakref.ref(logits)))
-        return logits
+        logits = np.asarray(memory.data)
+        result = self._wrapped(logits)
+        self._handed_out.append((memory, tokens.copy(), weakref.ref(logits), result))
+        return result
 
-    def _unused_memory(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def _blank(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         # A loop still holds the last step's result while it asks for the next, so two take turns.
         if len(self._handed_out) > 1:
-            memory, held = self._handed_out.pop(0)
-            if held() is None and memory.shape == shape:
-                return memory
-        return np.empty(shape, np.float32)
+            memory, tokens, held, result = self._handed_out.pop(0)
+            reusable = memory.shape == shape and not self._was_written_to(result)
+            del result
+            if reusable and held() is None:
+                for row, token in enumerate(tokens):
+                    reusable = reusable and memory[row, token] == 0
+                    memory[row, token] = -np.inf
+                if reusable:
+                    return memory
+        return np.full(shape, -np.inf, np.float32)
+
+    def _wrapped(self, logits: NDArray[np.float32]) -> Any:
+        return logits
+
+    def _was_written_to(self, result: Any) -> bool:
+        return False

@@ -1,28 +1,21 @@
 """The transformers adapter, against a decode loop written by hand."""
 
+import copy
+import weakref
+from functools import partial
+
 import pytest
+from plain_loop import LIMIT, PROMPT, chain_of, check_reply, each_kind
+from tiny_gguf import EOS
 
 from pysample import SamplerChain
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from pysample.integrations.transformers import ChainLogitsProcessor, generate  # noqa: E402
+from transformers_cases import BATCH, PADDED, PROMPTS, by_hand, stateful_chain  # noqa: E402
 
-PROMPTS = [[5, 6, 7, 8], [9, 10]]
-PADDED = torch.tensor([[5, 6, 7, 8], [0, 0, 9, 10]])
-BATCH = {"input_ids": PADDED, "attention_mask": (PADDED != 0).long()}
-
-
-def stateful_chain(seed=1):
-    return SamplerChain(repeat_penalty=1.5, dry_multiplier=1, xtc_probability=0.3, mirostat=2, seed=seed)
-
-
-def by_hand(model, chain, prompt, count):
-    chain.accept_prompt(prompt)
-    for _ in range(count):
-        chain.sample(model(torch.tensor([chain.history])).logits[0, -1])
-    return chain.history
+from pysample.integrations.transformers import ChainLogitsProcessor, generate, set_chain  # noqa: E402
 
 
 def test_each_row_is_a_loop_of_its_own_without_the_padding(tiny_model):
@@ -139,15 +132,76 @@ def test_what_a_chain_cannot_honour_is_refused(tiny_model, options, error, messa
         generate(tiny_model, **{"chain": SamplerChain(), **BATCH, "max_new_tokens": 2, **options})
 
 
-def test_the_processor_works_alone_and_refuses_new_prompts_until_reset(tiny_model):
-    expected = generate(tiny_model, stateful_chain(), BATCH, max_new_tokens=8, num_return_sequences=2)
-    processor = ChainLogitsProcessor(stateful_chain(), attention_mask=BATCH["attention_mask"])
-    call = {**BATCH, "logits_processor": [processor], "max_new_tokens": 8, "do_sample": True, "num_return_sequences": 2}
-    assert torch.equal(tiny_model.generate(**call), expected)
-    with pytest.raises(ValueError, match="reset"):
-        tiny_model.generate(**call)
-    processor.reset(attention_mask=BATCH["attention_mask"])
-    assert torch.equal(tiny_model.generate(**call), expected)
+@each_kind
+@pytest.mark.parametrize("way", ["generate", "set_chain", "processor"])
+def test_a_plain_loops_tokens_to_the_end_twice(tiny_folder, kind, way):
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
+    chains, prompts = [chain_of(kind, tokenizer, seed) for seed in (1, 2)], [PROMPT, PROMPT[:5]]
+    if way == "set_chain":
+        set_chain(model, chains)
+    call = {
+        "generate": partial(generate, model, chains),
+        "set_chain": model.generate,
+        "processor": partial(model.generate, logits_processor=[ChainLogitsProcessor(chains)]),
+    }[way]
+    inputs = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
+    for _ in range(2):
+        output = call(**inputs, max_new_tokens=LIMIT, return_dict_in_generate=True, output_logits=True)
+        replies, logits = output.sequences[:, len(PROMPT) :].tolist(), torch.stack(output.logits, 1)
+        for chain, prompt, rows, reply in zip(chains, prompts, logits, replies, strict=True):
+            check_reply(kind, chain, prompt, rows, reply[: reply.index(EOS) + 1])
+
+
+def test_an_imported_chain_applies_nothing_twice(tiny_model):
+    tiny_model.generation_config = config = transformers.GenerationConfig(
+        do_sample=True, temperature=2.0, repetition_penalty=1.5, no_repeat_ngram_size=3, max_new_tokens=30
+    )
+    config.update(sequence_bias=[[[4], 2.0]], suppress_tokens=[6], bad_words_ids=[[1, 2]])
+    chain = SamplerChain.from_transformers(config, seed=1)
+    assert generate(tiny_model, chain, PADDED[:1])[0].tolist() == by_hand(tiny_model, chain, PROMPTS[0], 30)
+
+
+def test_an_imported_minimum_length_gives_way_where_only_the_end_is_left(tiny_model):
+    tiny_model.generation_config.update(min_new_tokens=5, eos_token_id=3)
+    chain = SamplerChain.from_transformers(tiny_model.generation_config, forced_tokens=[1, 3])
+    assert generate(tiny_model, chain, PADDED[:1], max_new_tokens=9)[0].tolist() == [*PROMPTS[0], 1, 3]
+
+
+@pytest.mark.parametrize("sampling", [{}, {"do_sample": True}, {"do_sample": True, "top_k": 2, "temperature": 0.1}])
+def test_set_chain_reaches_a_pipeline_until_it_is_taken_off(tiny_folder, sampling):
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder)
+    model.generation_config.update(**sampling)
+    own_config = model.generation_config.to_dict()
+    pipeline = transformers.pipeline("text-generation", model, tokenizer=str(tiny_folder))
+    set_chain(model, SamplerChain(temperature=0))
+    set_chain(model, stateful_chain())
+    expected = by_hand(model, stateful_chain(), pipeline.tokenizer.encode("a cat"), 8)
+    for _ in range(2):
+        assert pipeline("a cat", max_new_tokens=8, return_tensors=True)[0]["generated_token_ids"] == expected
+    with pytest.raises(TypeError, match=r"temperature=0\.2"):
+        pipeline("a cat", temperature=0.2)
+    set_chain(model, None)
+    assert "generate" not in vars(model)
+    assert model.generation_config.to_dict() == own_config
+
+
+def test_a_calls_own_chain_and_positional_arguments_hold_under_set_chain(tiny_model):
+    set_chain(tiny_model, SamplerChain(logit_bias={2: 99}))
+    assert generate(tiny_model, SamplerChain(logit_bias={4: 99}), PADDED, max_new_tokens=1)[0, -1] == 4
+    assert tiny_model.generate(PADDED, transformers.GenerationConfig(max_new_tokens=2))[0, 4:].tolist() == [2, 2]
+    with pytest.raises(TypeError, match="model that can generate"):
+        set_chain("gpt2", SamplerChain())
+
+
+def test_set_chain_neither_keeps_a_model_alive_nor_ties_its_copy_to_it(tiny_model):
+    set_chain(tiny_model, stateful_chain())
+    twin = copy.deepcopy(tiny_model)
+    twin.lm_head.weight.data *= -1
+    assert twin.generate(PADDED[:1], max_new_tokens=8)[0].tolist() == by_hand(twin, stateful_chain(), PROMPTS[0], 8)
+    alive = weakref.ref(twin)
+    del twin
+    assert alive() is None
 
 
 @pytest.mark.model

@@ -1,0 +1,97 @@
+"""What transformers' decoding loop knows and does not tell its logits processors.
+
+A processor is handed only ids and scores. From those it cannot tell a new call from a next step, beams from samples, or
+padding from text, nor see what acts before and after it. So it reads the variables of the loop that called it, and this
+file alone knows their names.
+"""
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pysample.integrations.transformers.options import PENALTIES, refuse_other_decoding
+
+_FARTHEST_CALLER = 10  # room for wrappers around the processor, without a walk up the whole stack for each token
+
+
+class Loop:
+    """One step of `GenerationMixin._sample`, which does both greedy decoding and sampling."""
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self._variables = variables
+        self.config = variables["generation_config"]
+        self.model = variables["self"]
+        # Both lists are made anew for each call of generate.
+        self.processors: list[Any] = variables["logits_processor"]
+        self.criteria: list[Any] = variables["stopping_criteria"]
+
+    def running_rows(self) -> list[int]:
+        """The rows whose token will be used. Without an end token, transformers lets stopped rows run on."""
+        unfinished = self._variables["unfinished_sequences"].tolist()
+        pads = self._variables.get("has_eos_stopping_criteria")
+        return [row for row, running in enumerate(unfinished) if running or not pads]
+
+    def prompt_mask(self) -> NDArray[Any] | None:
+        """The attention mask, given or inferred, at the first step."""
+        name = "decoder_attention_mask" if self.model.config.is_encoder_decoder else "attention_mask"
+        mask = self._variables["model_kwargs"].get(name)
+        # It already has a column for the token that is being drawn.
+        return None if mask is None else np.asarray(mask[:, :-1].bool().cpu())
+
+    def refuse_other_sampling(self) -> None:
+        refuse_other_decoding(vars(self.config))
+        for name, off in PENALTIES.items():
+            if (value := getattr(self.config, name)) not in (None, off):
+                raise _on_top_of_the_chain(name, value, off)
+        # A chain that was imported from the model's config has this bias already.
+        if self.config.sequence_bias and self.config.sequence_bias == self.model.generation_config.sequence_bias:
+            raise _on_top_of_the_chain("sequence_bias", self.config.sequence_bias, None)
+
+    def move_to_the_end(self, processor: Any) -> Any:
+        """Make `processor`, which is running, the last one. Returns the one that now has its place and its turn.
+
+        Models such as MusicGen add processors after the caller's, and those must act before the draw. What only
+        prepares transformers' own draw is dropped.
+        """
+        if processor not in self.processors:  # something wraps it
+            return processor
+        place = self.processors.index(processor)
+        later = [each for each in self.processors[place + 1 :] if not _prepares_own_draw(each)]
+        self.processors[place:] = [*later, processor]
+        return self.processors[place]
+
+
+def calling_loop() -> Loop | None:
+    """The loop that called the caller, or None if that is not transformers' generate."""
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_FARTHEST_CALLER):
+        if frame is None:
+            break
+        name = frame.f_code.co_name
+        if name == "_sample" and "unfinished_sequences" in (variables := frame.f_locals):
+            return Loop(variables)
+        if name == "generate" and frame.f_globals.get("__name__", "").startswith("transformers."):
+            variables = frame.f_locals
+            refuse_other_decoding(getattr(variables.get("generation_config"), "__dict__", {}) | dict(variables))
+            raise own_loop_error(variables.get("self"))
+        frame = frame.f_back
+    return None
+
+
+def own_loop_error(model: Any) -> ValueError:
+    return ValueError(f"{type(model).__name__} generates in a way of its own, in which a chain cannot draw the tokens.")
+
+
+def _on_top_of_the_chain(name: str, value: Any, off: Any) -> ValueError:
+    return ValueError(
+        f"{name}={value!r}, from the call or the generation config, would act on top of the chain. "
+        f"Pass {name}={off!r}, or use set_chain, which switches off the config's."
+    )
+
+
+def _prepares_own_draw(processor: Any) -> bool:
+    kind = type(processor)
+    return kind.__module__.startswith("transformers.") and kind.__name__.endswith(("Warper", "LogitNormalization"))
