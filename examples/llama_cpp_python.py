@@ -8,7 +8,7 @@ import argparse
 
 from llama_cpp import Llama
 
-from pysample import SamplerChain, sequence_breakers
+from pysample import SamplerChain
 from pysample.integrations.llama_cpp import set_chain
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -17,10 +17,11 @@ llm = Llama(parser.parse_args().model, verbose=False)
 
 chain = SamplerChain(
     dry_multiplier=0.8,
-    dry_sequence_breakers=sequence_breakers(llm, ["\n", ":", '"', "*"]),
+    dry_sequence_breakers=["\n", ":", '"', "*"],
     tfs_z=0.95,
     xtc_probability=0.3,
     temperature=0.8,
+    tokenizer=llm,
     seed=42,
 )
 set_chain(llm, chain, include_prompt=True)
