@@ -2,7 +2,7 @@
 
 MAX_LENGTH = 1_000_000  # characters of a source, as given
 MAX_PARTS = 20_000  # literals, classes, names and operators of a grammar; subschemas and values of a schema; choices
-MAX_DEPTH = 500  # rules or schemas that lead one into the next, which llguidance follows by recursion
+MAX_DEPTH = 1_000  # rules or schemas that lead one into the next, which llguidance follows by recursion
 _QUOTED = 160
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from pysample.grammars.limits import one_line
 from pysample.grammars.parser import EngineError, Parser
-from pysample.grammars.tables import tables_of
 from pysample.grammars.translation import translate
 from pysample.text.vocabulary import Vocabulary
 
@@ -28,14 +27,14 @@ class Matcher:
         self._vocabulary = vocabulary
         self._ends = frozenset(end_tokens)
         self._grammar = translate(kind, source, vocabulary, self._ends)
-        self._tables = tables_of(vocabulary, self._ends | self._grammar.named_tokens)
+        self._tables = self._grammar.tables
         self._allocate()
         try:
-            self._start = Parser.compile(self._tables, self._grammar.text)
+            self._start = Parser.compile(self._grammar)
             self.restart()
             self._compute_mask()  # A grammar that is too much for the engine mostly shows it here.
         except EngineError as error:
-            raise ValueError(f"{kind} cannot be enforced: {error}") from None
+            raise ValueError(f"{kind} cannot be enforced: {error}.") from None
 
     def _allocate(self) -> None:
         self._words = self._tables.new_mask()
@@ -142,8 +141,7 @@ class Matcher:
         """Where `!<token>` and text may both come next, llama.cpp follows both, and llguidance only the first."""
         tables = self._tables
         for count, token in enumerate(tokens):
-            is_text = token < tables.size and token not in self._grammar.named_tokens
-            as_text = tables.byte_tokens(self._vocabulary.text_bytes(token)) if is_text else []
+            as_text = tables.byte_tokens(tables.text_of(token))
             readings = []
             for parser in self._parsers:
                 if as_text and parser.allows(as_text) and parser.allows([tables.wildcard_probe]):
@@ -181,14 +179,21 @@ class Matcher:
 
     def _with_parsers(self, action: Callable[[], Result]) -> Result:
         """Copies share a lexer that only grows, so a failure is this text's fault only if new parsers fail as well."""
-        if self._parsers:
-            with suppress(EngineError):
-                return action()
         try:
-            self._start = Parser.compile(self._tables, self._grammar.text)
-            self._parsers, self._has_ended = [self._start.copy()], False
-            self._read(self._tokens)
+            if not self._parsers:
+                self._read_again()
+            return action()
+        except EngineError:
+            self._parsers = []
+        try:
+            self._start = Parser.compile(self._grammar)
+            self._read_again()
             return action()
         except EngineError as error:
             self._parsers = []
-            raise ValueError(f"{self._kind} is too complex for the grammar engine at this point: {error}") from None
+            raise ValueError(f"{self._kind} is too complex for the grammar engine at this point: {error}.") from None
+
+    def _read_again(self) -> None:
+        self._parsers, self._has_ended = [self._start.copy()], False
+        if self._read(self._tokens) < len(self._tokens):
+            raise EngineError("it refuses a text that it took before")

@@ -1,16 +1,25 @@
 """One llguidance parser, whose failures are exceptions and whose rollback is sound."""
 
-import re
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pysample.extras import require
-from pysample.grammars.limits import one_line
+from pysample.grammars.messages import cause_in
 from pysample.grammars.tables import Tables
 
 # The lexer's allowance of work is renewed only by a mask, so a long text is read in runs with a mask between.
 _RUN = 64
-_AFTER_THE_CAUSE = re.compile(r"<non-verbose/>|<backtrace>|^ *\d+ \| |; (try|consider|either) ", re.MULTILINE)
+_LONG_FORCED_TEXT = 4096
+
+
+class Grammar(NamedTuple):
+    """What llguidance compiles."""
+
+    text: str
+    tables: Tables
+    refers_to_tokens: bool = False
+    has_wildcards: bool = False  # GBNF's !<token>
+    is_as_written: bool = False  # so that its line numbers mean something to the user
 
 
 class EngineError(Exception):
@@ -33,11 +42,12 @@ class Parser:
         self._masked_at = masked_at
 
     @classmethod
-    def compile(cls, tables: Tables, grammar: str) -> Self:
-        engine = require("llguidance", "grammar").LLMatcher(tables.engine, grammar, log_level=0, limits=_limits())
-        _check(engine)
+    def compile(cls, grammar: Grammar) -> Self:
+        tables = grammar.tables
+        engine = require("llguidance", "grammar").LLMatcher(tables.engine, grammar.text, log_level=0, limits=_limits())
+        _check(engine, with_line=grammar.is_as_written)
         if warnings := engine.get_grammar_warnings():  # each tells of something that is not enforced
-            raise EngineError(one_line(warnings[0]))
+            raise EngineError(cause_in(warnings[0]))
         return cls(tables, engine)
 
     def copy(self) -> "Parser":
@@ -56,6 +66,8 @@ class Parser:
     def write_mask(self, last_token: int | None, address: int, size: int) -> None:
         engine = self._engine
         if forced := engine.compute_ff_bytes():
+            if len(forced) > _LONG_FORCED_TEXT:
+                self._press(self._tables.first_byte + forced[0])
             self._tables.tokenize_ahead(last_token, forced)
         self._masked_at = self._length
         engine.unsafe_compute_mask_ptr(address, size)
@@ -71,10 +83,7 @@ class Parser:
             count += legal
             self._length += legal
             if legal < len(run):
-                # A lexer that has run out of its allowance refuses everything, and tells why only when it is pressed.
-                trial = engine.deep_copy()
-                if not trial.consume_token(run[legal]) and trial.get_error().startswith("lexer error"):
-                    _check(trial)
+                self._press(run[legal])
                 return count
             if count == len(tokens):
                 return count
@@ -95,11 +104,17 @@ class Parser:
             engine.rollback(len(forced))
             _check(engine)
 
+    def _press(self, token: int) -> None:
+        """An engine that has met a limit refuses or forces what it should not, and says so only when fed a token."""
+        trial = self._engine.deep_copy()
+        if not trial.consume_token(token) and trial.get_error().startswith(("lexer error", "parser error")):
+            _check(trial)
+
     def _renew_mask(self, last_token: int | None) -> None:
         scratch = self._tables.new_mask()
         self.write_mask(last_token, scratch.ctypes.data, scratch.nbytes)
 
 
-def _check(engine: Any) -> None:
+def _check(engine: Any, with_line: bool = False) -> None:
     if engine.is_error():
-        raise EngineError(one_line(_AFTER_THE_CAUSE.split(engine.get_error(), maxsplit=1)[0]))
+        raise EngineError(cause_in(engine.get_error(), with_line))

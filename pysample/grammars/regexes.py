@@ -9,7 +9,7 @@ import re
 _SPACE = r"\s\x1c-\x1f"
 # Python 3.11 knows Unicode 14, and takes later letters for unassigned.
 _PYTHON_WORD = r"[[\p{L}\p{N}_]&&\p{age:14.0}]"
-_WIDEST = {"d": r"\d", "w": r"\w\p{N}", "s": _SPACE}
+_WIDEST = {"d": r"\p{Nd}", "w": r"\p{L}\p{M}\p{N}_", "s": _SPACE}
 _ASCII = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\x20\t-\r"}
 _ANYTHING = r"\x00-\x{10FFFF}"
 
@@ -21,9 +21,11 @@ _PART = re.compile(
     | (?P<comment>\(\?\#[^)]*\)?)
     | \(\?(?P<flags>[a-zA-Z]+)\)
     | \(\?
-    | [{{}}/\n\r]""",
+    | [{{}}/]""",
     re.VERBOSE | re.DOTALL,
 )
+_VERBOSE = re.compile(r"\(\?[a-zA-Z]*x[a-zA-Z]*\)")
+_VERBOSE_PART = re.compile(rf"\#[^\n]*|{_PART.pattern}", _PART.flags)
 _MEMBER = re.compile(rf"{_ESCAPE}|\[:\^?[a-z]+:\]|(?<=-)-|[\[\]&~/#\s]", re.DOTALL)
 
 
@@ -69,7 +71,7 @@ def portable(pattern: str, *, ascii_words: bool = False) -> str:
             raise ValueError(f"The possessive repeat {match[0]} in a regular expression cannot be enforced.")
         if match["repeat"]:
             return match["repeat"].replace("{,", "{0,")
-        if match["comment"]:
+        if match["comment"] or match[0][0] == "#":
             return ""
         if match["flags"]:
             if "a" in match["flags"]:
@@ -78,7 +80,9 @@ def portable(pattern: str, *, ascii_words: bool = False) -> str:
             return f"(?{flags})" if flags else ""
         return match[0] if match[0] == "(?" else _character(match[0])
 
-    return _PART.sub(part, pattern)
+    if (len(pattern) - len(pattern.rstrip("\\"))) % 2:
+        raise ValueError("A regular expression ends in a backslash that escapes nothing.")
+    return (_VERBOSE_PART if _VERBOSE.match(pattern) else _PART).sub(part, pattern)
 
 
 def _character(character: str) -> str:

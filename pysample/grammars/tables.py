@@ -51,6 +51,10 @@ class Tables:
     def new_mask(self) -> NDArray[np.int32]:
         return np.empty(self.end // 32 + 1, np.int32)
 
+    def text_of(self, token: int) -> bytes:
+        """Empty for a token that is not text, and for one of ours."""
+        return b"" if token >= self.size or self._pieces[token].startswith(_MARKER) else self._pieces[token]
+
     def byte_tokens(self, data: bytes) -> list[int]:
         return [self.first_byte + byte for byte in data]
 
@@ -85,6 +89,16 @@ def _tokenizer(
         return spelled
 
     return tokenize
+
+
+def token_named(vocabulary: Vocabulary, name: str) -> int | None:
+    """The token whose whole text is a name such as `<think>`."""
+
+    def names() -> dict[bytes, int]:
+        pieces = enumerate(vocabulary.token_bytes)
+        return {piece: token for token, piece in pieces if piece[:1] == b"<" and piece[-1:] == b">"}
+
+    return vocabulary.derived("tokens by name", names).get(name.encode())
 
 
 def tables_of(vocabulary: Vocabulary, not_text: frozenset[int]) -> Tables:

@@ -1,32 +1,26 @@
 """Each kind of source, as a grammar for llguidance."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
-from pysample.grammars import lark
+from pysample.grammars.gbnf import translate_gbnf
+from pysample.grammars.json_schema import enforceable
+from pysample.grammars.lark import is_lark, literal, translate_lark
+from pysample.grammars.parser import Grammar
 from pysample.grammars.regexes import portable
-from pysample.grammars.schemas import enforceable
+from pysample.grammars.tables import tables_of
 from pysample.text.vocabulary import Vocabulary
 
-# As json.dumps writes it.
-_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-
-
-class Grammar(NamedTuple):
-    text: str
-    refers_to_tokens: bool = False
-    named_tokens: frozenset[int] = frozenset()  # These match by id alone, and are not text.
-    has_wildcards: bool = False  # GBNF's !<token>
+_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}  # as json.dumps writes it
 
 
 def translate(kind: str, source: Any, vocabulary: Vocabulary, end_tokens: frozenset[int]) -> Grammar:
+    if kind == "grammar":
+        return (translate_lark if is_lark(source) else translate_gbnf)(source, vocabulary, end_tokens)
     if kind == "json_schema":
-        schema = enforceable(source) | {"x-guidance": _SPACING}
-        return Grammar(json.dumps({"grammars": [{"json_schema": schema}]}))
-    if kind == "regex":
-        return Grammar(f"start: /{portable(source) or '()'}/")
-    if kind == "choices":
-        return Grammar(f"start: CHOICE\nCHOICE: {' | '.join(map(lark.literal, source))}")
-    if lark.is_lark(source):
-        return Grammar(source, refers_to_tokens=True)
-    raise ValueError("GBNF is not translated yet.")
+        text = json.dumps({"grammars": [{"json_schema": enforceable(source) | {"x-guidance": _SPACING}}]})
+    elif kind == "regex":
+        text = f"start: /{portable(source) or '()'}/"
+    else:
+        text = f"start: CHOICE\nCHOICE: {' | '.join(map(literal, source))}"
+    return Grammar(text, tables_of(vocabulary, end_tokens))

@@ -1,0 +1,5 @@
+"""JSON schemas."""
+
+from pysample.grammars.json_schema.rewriting import enforceable
+
+__all__ = ["enforceable"]

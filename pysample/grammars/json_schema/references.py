@@ -1,0 +1,55 @@
+"""Finds what a schema's `$ref` points to. Nothing outside the schema is ever fetched."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urldefrag, urljoin
+
+from pysample.grammars.limits import MAX_PARTS, one_line, too_large
+
+
+class Located(NamedTuple):
+    """A subschema, and the address that its own references start from."""
+
+    schema: Any
+    base: str
+
+    def inner(self, schema: Any) -> "Located":
+        address = schema.get("$id") if isinstance(schema, dict) else None
+        return Located(schema, urldefrag(urljoin(self.base, address)).url if isinstance(address, str) else self.base)
+
+
+class References:
+    def __init__(self, schema: Any) -> None:
+        self.root = Located(None, "").inner(schema)
+
+    def follow(self, source: Located) -> Located:
+        reference = source.schema["$ref"]
+        try:
+            document, _, fragment = reference.partition("#")
+            address = urljoin(source.base, document) if document else source.base
+            if fragment and not fragment.startswith("/"):
+                return self._named[f"{address}#{fragment}"]
+            target = self.root if address == self.root.base else self._named[address]
+            for step in unquote(fragment).split("/")[1:]:
+                key = int(step) if isinstance(target.schema, list) else step.replace("~1", "/").replace("~0", "~")
+                target = target.inner(target.schema[key])
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise ValueError(f"json_schema does not hold the target of $ref {one_line(repr(reference), 80)}.") from None
+        return target
+
+    @cached_property
+    def _named(self) -> dict[str, Located]:
+        named, found = {}, [self.root]
+        for place in found:
+            if len(found) > MAX_PARTS:
+                raise too_large("json_schema", MAX_PARTS, "parts")
+            value = place.schema
+            if isinstance(value, dict):
+                if isinstance(address := value.get("$id"), str):
+                    # Before 2019 an anchor was written as an $id.
+                    named[place.base + address if address.startswith("#") else place.base] = place
+                if isinstance(anchor := value.get("$anchor"), str):
+                    named[f"{place.base}#{anchor}"] = place
+            parts = value.values() if isinstance(value, dict) else value
+            found += [place.inner(part) for part in parts if isinstance(part, dict | list)]
+        return named
