@@ -52,13 +52,13 @@ class Rules:
         if earlier and all(map(is_, earlier._plan.inputs, inputs_of(config))):
             return earlier
         values = config.values
-        if not (values.allowed_ids or values.forced_tokens or values.reasoning_start or grammar_kind(config.given)):
+        if not (
+            values.allowed_ids or values.forced_tokens or values.reasoning_budget >= 0 or grammar_kind(config.given)
+        ):
             return None
         plan = Plan(config)
         if reader := plan.new_reader():
             plan.check_against(reader)
-        if not (reader or plan.budget or plan.forced or plan.allowed is not None):
-            return None  # tags alone, which have now been checked
         return cls(plan, Transcript(plan.tags), reader)
 
     def copy(self) -> "Rules":
@@ -118,7 +118,7 @@ class Rules:
     def _constraint(self, transcript: Transcript) -> Constraint:
         plan, reader = self._plan, self._reader
         if reader:
-            reader.catch_up(transcript)
+            _read_reply(reader, transcript)
         bits, free_draws, watched = None, _FOR_EVER, plan.watched
 
         if plan.budget and (left := plan.budget.left(transcript)) is not None:
@@ -151,11 +151,19 @@ class Rules:
         if not self._reader:
             return
         transcript = self._follow(history)
-        if tokens or not (transcript.tokens and transcript.tokens[-1] in self._plan.ends):
-            transcript.extend(tokens, [1] * len(tokens))
-            try:
+        try:
+            if tokens or not (transcript.tokens and transcript.tokens[-1] in self._plan.ends):
+                _read_reply(self._reader, transcript)
+                transcript.extend(tokens, [1] * len(tokens))
                 self._reader.catch_up(transcript)
-            except ValueError:
-                self._is_sound = True
-                raise
+        except ValueError:
+            self._is_sound = True
+            raise
         self._is_sound = True
+
+
+def _read_reply(reader: Reader, transcript: Transcript) -> None:
+    try:
+        reader.catch_up(transcript)
+    except ValueError as error:
+        raise ValueError(f"In the reply so far, {error} A prompt token starts a new reply.") from None

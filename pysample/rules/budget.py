@@ -8,11 +8,13 @@ from pysample.text.vocabulary import Vocabulary
 _LONGEST_CHARACTER = 4  # in bytes of UTF-8
 
 
-def _ends_inside_a_character(text: bytes) -> bool:
+def _unfinished(text: bytes) -> int:
+    """How many of the last bytes are the beginning of a character."""
     for length, byte in enumerate(reversed(text[1 - _LONGEST_CHARACTER :]), 1):
         if byte & 0xC0 != 0x80:  # the character's first byte, which says how long it is
-            return 0xC2 <= byte <= 0xF4 and length < (2 if byte < 0xE0 else 3 if byte < 0xF0 else 4)
-    return False
+            whole = 1 if not 0xC2 <= byte <= 0xF4 else 2 if byte < 0xE0 else 3 if byte < 0xF0 else 4
+            return length if length < whole else 0
+    return 0
 
 
 class Budget:
@@ -35,7 +37,8 @@ class Budget:
             if tokens[-1] == closing[done - 1] and tokens[-done:] == closing[:done]:
                 return closing[done]
         if self._vocabulary:
-            text = b"".join(self._vocabulary.text_bytes(token) or b" " for token in tokens[-_LONGEST_CHARACTER:])
-            if _ends_inside_a_character(text):
+            text = b"".join(self._vocabulary.text_bytes(token) or b" " for token in tokens[-2 * _LONGEST_CHARACTER :])
+            # A model that breaks off one character to begin another could do so for ever.
+            if (begun := _unfinished(text)) and not (over and _unfinished(text[:-begun])):
                 return None
         return closing[0]

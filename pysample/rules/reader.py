@@ -116,7 +116,7 @@ class Reader:
             elif tags.start.data.startswith(begun):
                 return EITHER if phase is EITHER and _takes(matcher, token) else OPENING, begun
             elif phase is OPENING:
-                raise ValueError(f"Token {token} breaks off reasoning_start, and the grammar does not allow its text.")
+                raise ValueError(f"the grammar does not allow token {token}, which breaks off reasoning_start.")
 
         if phase is THINKING or phase is WAITING:
             if tag.opens:
@@ -128,7 +128,7 @@ class Reader:
             if tag.rest:
                 matcher.consume_bytes(tag.rest)
         elif tag.opens:
-            raise ValueError(f"Token {token} opens a block of thinking inside the text that the grammar reads.")
+            raise ValueError(f"the grammar does not allow token {token}, which opens a block of thinking in its text.")
         else:
             matcher.consume([token])
         return READING, b""

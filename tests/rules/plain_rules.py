@@ -72,7 +72,8 @@ class PlainRules:
         closing = tokens_of(self.settings.get("reasoning_message") or []) + tokens_of(self.end)
         over = tokens[opened + budget :]
         done = max(count for count in range(len(closing)) if over[len(over) - count :] == closing[:count])
-        return None if not done and text(tokens).endswith(b"\xc3") else closing[done]
+        is_waiting = text(tokens).endswith(b"\xc3") and not (over and text(tokens).endswith(b"\xc3\xc3"))
+        return None if is_waiting and not done else closing[done]
 
     def toward_start(self, reply):
         """Whether the reply begins with the start tag, and whether the tag begins with the reply."""

@@ -78,6 +78,8 @@ def test_forcing_waits_for_the_end_of_a_character(make):
         assert len(allowed(chain)) == len(ROW)
         chain.accept(byte)
     assert chain.take_forced() == [token("a"), END_THINK]
+    chain.accept([THINK, 0xE7, 0xE7])  # a character that was broken off has ended too
+    assert chain.take_forced() == [token("a"), END_THINK]
 
 
 @pytest.mark.parametrize("start", [["<", "t", ">"], ["a<", "t>"], ["<t>a"], ["<t", ">x"]])
@@ -218,8 +220,8 @@ def test_forced_tokens_may_spell_a_certain_text_in_their_own_way(with_text):
         ({"reasoning_budget": 5}, "needs reasoning_start and reasoning_end"),
         ({"reasoning_budget": -2, **TEXT_TAGS}, "at least -1"),
         ({"reasoning_end": "a"}, "reasoning_start is not set"),
-        ({"reasoning_start": "a", "reasoning_end": "a"}, "can open no block"),
-        ({"reasoning_start": "a", "reasoning_end": "xat"}, "would open a block"),
+        ({"reasoning_start": "a", "reasoning_end": "a", "reasoning_budget": 1}, "can open no block"),
+        ({"reasoning_start": "a", "reasoning_end": "xat", "regex": "a"}, "would open a block"),
         ({"reasoning_budget": 1, "reasoning_message": "a<t>", **TEXT_TAGS}, "neither tag"),
         ({"reasoning_budget": 1, "reasoning_message": "a" * 10**6, **TEXT_TAGS}, "at most"),
     ],

@@ -8,10 +8,11 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
-from importers.tiny_tokenizers import tiny_tokenizer
+from importers.tiny_tokenizers import ids, tiny_tokenizer
 from tiny_gguf import BOS, EOS, PIECES, write_tiny_gguf
 
 from pysample import SamplerChain
@@ -62,10 +63,10 @@ def test_bytes_that_no_tokens_spell(new_tokenizer):
 
 def test_gaps_in_the_ids_and_a_suffix_that_ends_words():
     package = pytest.importorskip("tokenizers")
-    tokenizer = package.Tokenizer(package.models.BPE({"a": 0, "b</w>": 5}, [], end_of_word_suffix="</w>"))
+    tokenizer = package.Tokenizer(package.models.BPE({"a": 0, "c": 2, "b</w>": 5}, [], end_of_word_suffix="</w>"))
     tokenizer.decoder = package.decoders.BPEDecoder()
     vocabulary = vocabulary_of(tokenizer)
-    assert (vocabulary.token_bytes, vocabulary.special_ids) == ([b"a", *[b""] * 4, b"b "], {1, 2, 3, 4})
+    assert (vocabulary.token_bytes, vocabulary.special_ids) == ([b"a", b"", b"c", b"", b"", b"b "], {1, 3, 4})
     assert vocabulary_of(tokenizer) is vocabulary
 
 
@@ -210,6 +211,13 @@ def test_a_chain_continues_in_another_process_without_any_file(new_tokenizer, fa
         file.unlink()
     child = subprocess.run([sys.executable, "-c", CONTINUE], input=stored, capture_output=True)
     assert child.stdout.decode().strip() == str([chain.sample(row) for row in rows]), child.stderr.decode()
+
+
+@pytest.mark.parametrize("package", ["tokenizers", "llama_cpp"])
+def test_vocabularies_that_were_stored_still_open(package):
+    pytest.importorskip(package)
+    vocabulary = pickle.loads((Path(__file__).parent / "stored" / f"{package}.pickle").read_bytes())
+    assert (vocabulary.token_bytes, vocabulary.encode(" cat</s>", special=True)) == (PIECES, [*ids(" cat"), EOS])
 
 
 @pytest.mark.parametrize("wrong", ["gpt2", {"a": 1}, 3, object])

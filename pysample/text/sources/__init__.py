@@ -1,4 +1,7 @@
-"""What a vocabulary asks of each kind of tokenizer."""
+"""What a vocabulary asks of each kind of tokenizer.
+
+A stored chain names its source's class and holds its state, so every release must go on reading both.
+"""
 
 from typing import NamedTuple, Protocol
 

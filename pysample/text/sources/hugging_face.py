@@ -34,10 +34,9 @@ class FastSource(EndsByName):
         self._added: dict[int, Any] = dict(sorted(backend.get_added_tokens_decoder().items()))
         self._end_name = _end_name(tokenizer)
         self._assembled: dict[bool, Any] = {}
-        # Ids can have gaps, and only then is the size not the id after the last.
-        self._size: int = max(backend.get_vocab_size(), max(self._added, default=0) + 1)
-        if backend.get_vocab_size(False) and backend.model.id_to_token(backend.get_vocab_size(False) - 1) is None:
-            self._size = max(backend.get_vocab().values()) + 1
+        # Counting the tokens would be slow. One that is added gets this id, so looking there is enough.
+        self._next_id: int = max(backend.get_vocab_size(False), max(self._added, default=0) + 1)
+        self._next_name: str | None = backend.id_to_token(self._next_id)
         self._ids = {token.content: number for number, token in self._added.items()}
 
     def __getstate__(self) -> tuple[str, str | None]:
@@ -49,7 +48,7 @@ class FastSource(EndsByName):
 
     def describes(self, tokenizer: Any) -> bool:
         backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-        return backend.id_to_token(self._size) is None and _end_name(tokenizer) == self._end_name
+        return backend.id_to_token(self._next_id) == self._next_name and _end_name(tokenizer) == self._end_name
 
     def _tokenizer(self, special: bool = True) -> Any:
         if special not in self._assembled:
@@ -63,16 +62,22 @@ class FastSource(EndsByName):
     def _id_of(self, name: str) -> int | None:
         return self._ids[name] if name in self._ids else self._parts[0].token_to_id(name)
 
-    def tokens(self) -> Tokens:
-        model, _, _, decoder = self._parts
-        names = list(map(model.id_to_token, range(self._size)))
-        for number, token in self._added.items():
+    def _names(self) -> list[str | None]:
+        tokenizer = self._tokenizer()
+        names = list(map(tokenizer.id_to_token, range(self._next_id)))
+        if None in names:  # The ids have gaps, so some may lie beyond their number.
+            names = list(map(tokenizer.id_to_token, range(max(tokenizer.get_vocab().values()) + 1)))
+        for number, token in self._added.items():  # id_to_token may give them normalised
             names[number] = token.content
+        return names
+
+    def tokens(self) -> Tokens:
+        decoder = self._tokenizer().decoder
         special = {number for number, token in self._added.items() if token.special}
-        return _tokens(names, decoder.decode if decoder else " ".join, list(self._added), special)
+        return _tokens(self._names(), decoder.decode if decoder else " ".join, list(self._added), special)
 
     def pieces(self) -> list[str]:
-        alone = [(token,) for token in range(self._size)]
+        alone = [(token,) for token in range(len(self._names()))]
         return list(self._tokenizer().decode_batch(alone, skip_special_tokens=False))
 
     def encode(self, text: str, special: bool) -> list[int]:

@@ -67,8 +67,12 @@ class LlamaSource:
             )
         return self._metadata
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_llama": None, "_weightless": None, "_metadata": self._needed_metadata()}
+    def __getstate__(self) -> tuple[bytes, bytes]:
+        return self._needed_metadata(), self._overrides
+
+    def __setstate__(self, state: tuple[bytes, bytes]) -> None:
+        self._metadata, self._overrides = state
+        self._llama = self._weightless = None
 
     def describes(self, tokenizer: object) -> bool:
         return True
