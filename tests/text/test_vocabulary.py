@@ -201,7 +201,7 @@ def test_a_chain_continues_in_another_process_without_any_file(new_tokenizer, fa
     pytest.importorskip("llguidance")
     tokenizer = new_tokenizer(family)
     text = {"dry_multiplier": 1, "dry_sequence_breakers": ["t s"], "bad_words": ["mat"], "logit_bias": {" sat": 2}}
-    chain = SamplerChain(tokenizer=tokenizer, regex="( the cats [a-z]{2,5})+", min_tokens=30, seed=1, **text)
+    chain = SamplerChain(tokenizer=tokenizer, regex="( the cats[a-z]{2,5})+", min_tokens=30, seed=1, **text)
     rows = np.random.default_rng(0).normal(0, 2, (30, len(vocabulary_of(tokenizer).token_bytes)))
     chain.sample(rows[0])
     stored = pickle.dumps((chain, rows))
