@@ -39,11 +39,11 @@ def weights():
     }
 
 
-def write_tiny_gguf(path, extra=None):
+def write_tiny_gguf(path, extra=None, architecture="llama", tensors=None):
     """Write the model and return `path`. `extra(writer)` may add keys through the `gguf.GGUFWriter`."""
     import gguf
 
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_context_length(CONTEXT)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(HIDDEN)
@@ -59,7 +59,7 @@ def write_tiny_gguf(path, extra=None):
     writer.add_eos_token_id(EOS)
     if extra:
         extra(writer)
-    for name, tensor in weights().items():
+    for name, tensor in (tensors or weights()).items():
         writer.add_tensor(f"{name}.weight", tensor.astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -6,14 +6,24 @@ followed the clock would make a seeded run differ from the last.
 
 from collections.abc import Callable
 from itertools import count, cycle, islice
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pysample.decoding.tokens import Lender
 from pysample.inputs import values
 
-# What guesses add to a call of the model, where a call with one token costs 1. A small model on a CPU is the dear case.
-_COST_OF_GUESSING = 0.22
-_COST_OF_A_GUESS = 0.15
+
+class _Cost(NamedTuple):
+    """What guesses add to a call of the model, where a call with one token costs 1."""
+
+    of_guessing: float
+    of_each: float
+
+    def of(self, guesses: int) -> float:
+        return self.of_guessing + self.of_each * guesses
+
+
+_USUAL_COST = _Cost(0.2, 0.1)
+_HIGHEST_COST = _Cost(0.5, 0.2)  # a small model on two busy cores, which lookup must not slow down either
 
 
 class Draft(Protocol):
@@ -25,28 +35,42 @@ class Draft(Protocol):
     def notice_rewind(self) -> None: ...
 
 
-class FunctionDraft:
-    """A user's function. It is asked only while it is in credit: kept guesses earn, and all guesses cost."""
+class Credit:
+    """Lets guessing go on only while it pays: kept guesses earn, and all guesses cost."""
 
     _MOST_CREDIT = 3.0
     _MOST_DEBT = 1.0
-    _ALLOWANCE = 0.03  # for each call that it sits out, so that a poor draft gets another try now and then
+    _ALLOWANCE = 0.02  # for each call that it sits out, so that a poor draft gets another try now and then
+
+    def __init__(self) -> None:
+        self._credit = 1.0
+
+    def allows_guessing(self) -> bool:
+        if self._credit <= 0:
+            self._credit += self._ALLOWANCE
+        return self._credit > 0
+
+    def notice_outcome(self, guessed: int, kept: int) -> None:
+        gain = kept - _USUAL_COST.of(guessed)
+        self._credit = min(max(self._credit + gain, -self._MOST_DEBT), self._MOST_CREDIT)
+
+
+class FunctionDraft(Credit):
+    """A user's function. After a miss, fewer of its guesses are checked."""
 
     def __init__(self, function: Callable[[list[int]], Any], text: list[int]) -> None:
+        super().__init__()
         self._function, self._lender = function, Lender(text)
-        self._credit = 1.0
         self._longest = 16
 
     def guess(self, limit: int) -> list[int]:
-        if self._credit <= 0:
-            self._credit += self._ALLOWANCE
+        if not self.allows_guessing():
             return []
-        guesses: list[int] = values.token_ids("draft's guesses", self._lender.call(self._function, ())).tolist()
-        return guesses[: min(limit, self._longest)]
+        guesses = values.id_tuple("draft's guesses", self._lender.call(self._function, ()))
+        return list(guesses[: min(limit, self._longest)])
 
     def notice_outcome(self, guessed: int, kept: int) -> None:
-        gain = kept - _COST_OF_GUESSING - _COST_OF_A_GUESS * guessed
-        self._credit = min(max(self._credit + gain, -self._MOST_DEBT), self._MOST_CREDIT)
+        super().notice_outcome(guessed, kept)
         self._longest = max(self._longest, 2 * kept + 1) if kept == guessed else max(kept + 1, guessed // 2)
 
     def notice_rewind(self) -> None:
@@ -61,7 +85,7 @@ class LookupDraft:
     """
 
     _KEY_LENGTHS = (4, 2, 1)
-    _FIRST_ODDS = (0.0, 0.15, 0.3, 0.45, 0.55, 0.65, 0.7, 0.75, 0.8, 0.8, 0.85, 0.85, 0.9)  # by length of match
+    _FIRST_ODDS = (0.0, 0.15, 0.35, 0.5, 0.62, 0.7, 0.78, 0.82, 0.85, 0.88, 0.9, 0.92, 0.95)  # by length of match
     _LONG_MATCH = len(_FIRST_ODDS) - 1
     _LEARNING_RATE = 0.08
     _MOST_GUESSES = 15
@@ -86,8 +110,9 @@ class LookupDraft:
         """Reading the text tells as much."""
 
     def notice_rewind(self) -> None:
-        self._read = len(self._text) - 1
-        self._source = self._matched = 0  # the `_matched` tokens before `_source` are the last that were read
+        self._read: int = len(self._text) - 1
+        self._source: int = 0
+        self._matched: int = 0  # the `_matched` tokens before `_source` are the last that were read
 
     def _read_token(self, place: int) -> None:
         text, matched = self._text, self._matched
@@ -113,9 +138,9 @@ class LookupDraft:
         best, best_rate, all_right, tokens = 0, 1.0, 1.0, 1.0
         for number in range(1, self._MOST_GUESSES + 1):
             all_right *= self._odds[min(self._matched + number - 1, self._LONG_MATCH)]
-            if all_right < _COST_OF_A_GUESS:
+            if all_right < _HIGHEST_COST.of_each:
                 break
             tokens += all_right
-            if (rate := tokens / (1 + _COST_OF_GUESSING + _COST_OF_A_GUESS * number)) > best_rate:
+            if (rate := tokens / (1 + _HIGHEST_COST.of(number))) > best_rate:
                 best, best_rate = number, rate
         return best

@@ -9,6 +9,8 @@ import numpy as np
 
 from pysample.chain import SamplerChain
 from pysample.decoding import arguments
+from pysample.decoding.drafts import Draft
+from pysample.decoding.stems import Stems
 from pysample.decoding.text import ReplyText, token_bytes_in_reply
 from pysample.decoding.tokens import Lender
 
@@ -87,6 +89,8 @@ class _Loop:
         self._limit, self._stop_on_loop = self._start + limit, stop_on_loop
         self._model, self._lender = model, Lender(self._tokens)
         self._draft = arguments.read_draft(draft, self._tokens)
+        self._stems = Stems(self._chain)
+        self._follows_forced = self._forced_run_is_over = False
         self._width = 0  # of the model's rows, once a draft needs it
         self._denials: list[tuple[int, list[int]]] = []  # places in `_tokens`, ascending, and the ids denied there
         self._reason: FinishReason | None = None if limit else "length"
@@ -107,14 +111,18 @@ class _Loop:
     # a random number that a plain loop still has after going back.
 
     def _take_forced(self) -> bool:
-        if self._denied():
+        if self._denied() or self._forced_run_is_over:
             return False
-        forced = self._chain.take_forced(1 if self._text.has_bans else min(self._room(), _MOST_FORCED))
+        limit = 1 if self._text.has_bans else min(self._room(), _MOST_FORCED)
+        forced = self._chain.take_forced(limit)
         self._record_all(forced)
+        self._follows_forced |= bool(forced)
+        self._forced_run_is_over = len(forced) < limit  # which spares the grammar a mask
         return bool(forced)
 
     def _draw(self) -> None:
-        guesses = self._guess()
+        guesser, guesses = self._guess()
+        self._follows_forced = self._forced_run_is_over = False
         logits = self._lender.call(self._model, guesses, len(guesses) + 1)
         if self._draft and not self._width:
             self._width = np.shape(logits)[-1]
@@ -125,15 +133,19 @@ class _Loop:
             self._record_all(self._chain.verify(_rows(logits, len(guesses) + 1), guesses))
         else:
             self._record(self._chain.sample(logits))
-        if self._draft and guesses:
-            self._draft.notice_outcome(len(guesses), kept=max(0, len(self._tokens) - before - 1))
+        if guesser and guesses:
+            guesser.notice_outcome(len(guesses), kept=max(0, len(self._tokens) - before - 1))
 
-    def _guess(self) -> list[int]:
-        """Only ids that the model can read, so none until its first row has shown how many there are."""
-        if not (self._draft and self._width and self._room() > 1):
-            return []
-        guesses = self._draft.guess(self._room() - 1)
-        return list(takewhile(lambda token: token < self._width and token not in self._end_tokens, guesses))
+    def _guess(self) -> tuple[Draft | Stems | None, list[int]]:
+        if self._room() == 1:
+            return None, []
+        guesses = []
+        if self._draft and self._width:  # only ids that the model can read, which its first row shows
+            proposed = self._draft.guess(self._room() - 1)
+            guesses = list(takewhile(lambda token: token < self._width and token not in self._end_tokens, proposed))
+        if self._follows_forced and (stem := self._stems.guess()) and guesses[:1] != stem:
+            return self._stems, stem
+        return self._draft, guesses
 
     def _draw_one_by_one(self, rows: Any, guesses: list[int]) -> None:
         for row, guess in zip(rows, [*guesses, None], strict=True):

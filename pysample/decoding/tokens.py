@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 _Result = TypeVar("_Result")
 
 
-def _noticed(method: Callable[..., Any]) -> Any:
+def _noticed(method: Any) -> Any:
     def change(tokens: "Tokens", *args: Any, **kwargs: Any) -> Any:
         tokens.call, tokens.unchanged = None, 0
         return method(tokens, *args, **kwargs)

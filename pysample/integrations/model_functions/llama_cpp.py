@@ -43,6 +43,8 @@ class _LlamaModel(CachedModel):
             self._checkpoint = None
         logits = super().__call__(tokens, n)
         llm.n_tokens = len(tokens)
+        if under_chain := getattr(llm, "_pysample", None):  # set_chain takes what eval has not read for an image
+            under_chain.prompt_text.evaluated(0, len(tokens))
         self._left_in_llm = llm.input_ids[: llm.n_tokens].tobytes()
         return logits
 
