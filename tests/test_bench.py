@@ -50,6 +50,12 @@ def test_the_loops_speed_up_comes_from_the_times_beside_it(tmp_path, quick, gguf
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_decode_loops_benchmark_runs(gguf):
+    pytest.importorskip("llguidance")
+    printed = bench("--gguf", gguf, "--rounds", "1", "--tokens", "4", module="bench.generate")
+    assert printed.count("### ") == 5
+
+
 def test_every_workload_is_a_valid_chain():
     code = "import pysample, bench.workloads as w; [pysample.SamplerChain(**s) for s in w.EVERY_CHAIN.values()]"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
