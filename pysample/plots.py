@@ -106,7 +106,7 @@ def _draw_leaders(
     token_text: TokenText | None,
 ) -> None:
     first, last = stages[0], stages[-1]
-    final = np.zeros(first.top_ids.max() + 1)
+    final = np.zeros(max(first.top_ids.max(), last.top_ids.max()) + 1)
     final[last.top_ids] = last.top_probs
     before, after = first.top_probs, final[first.top_ids]
     # The leaders of either distribution, since a bias can lift a token from anywhere in the input's ranking.

@@ -15,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # token text need not fit the terminal's encoding
     try:
+        if sys.stdout is None:
+            raise ValueError("standard output is closed")
         args = parse_arguments(sys.argv[1:] if argv is None else argv)
         args.run(args)
         sys.stdout.flush()

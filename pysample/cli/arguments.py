@@ -8,11 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pysample.cli import commands, flags
+from pysample.cli import commands, flag_values, flags
 from pysample.cli.generate import generate
 from pysample.inputs.spelling import did_you_mean
 
 _LOGITS_HELP = "numbers, a .npy or JSON file, or - for JSON on standard input (default: a built-in example)"
+_MODEL_HELP = "a Hugging Face model, its folder, or a GGUF file"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,8 +72,10 @@ def _count(least: int) -> Callable[[str], int]:
 
 
 def _add_row_arguments(parser: argparse.ArgumentParser) -> Any:
-    parser.add_argument("--history", type=flags.token_ids, metavar="IDS", help="earlier tokens, for penalties and DRY")
-    parser.add_argument("--tokenizer", metavar="NAME", help="a Hugging Face tokenizer or its folder, for token text")
+    parser.add_argument(
+        "--history", type=flag_values.token_ids, metavar="IDS", help="the reply so far, for penalties and grammars"
+    )
+    parser.add_argument("--tokenizer", metavar="NAME", help=f"{_MODEL_HELP}, for text and grammars")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     return formats
@@ -111,7 +114,7 @@ def _sweep_arguments(parser: argparse.ArgumentParser) -> None:
 def _generate_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --model NAME PROMPT [options]"
     parser.add_argument("prompt", metavar="PROMPT", help="the message to answer, or the text to continue")
-    parser.add_argument("-m", "--model", required=True, metavar="NAME", help="a Hugging Face model or its folder")
+    parser.add_argument("-m", "--model", required=True, metavar="NAME", help=_MODEL_HELP)
     parser.add_argument(
         *("-n", "--max-new-tokens", "--n-predict"),
         type=_count(1),
@@ -120,6 +123,20 @@ def _generate_arguments(parser: argparse.ArgumentParser) -> None:
         help="the most tokens to generate (default: 128)",
     )
     parser.add_argument("--raw", action="store_true", help="continue the prompt as it is, without the chat template")
+    parser.add_argument(
+        "--stop", "-r", "--reverse-prompt", **flag_values.TEXTS, help="end at this text; may be repeated"
+    )
+    parser.add_argument("--banned-strings", **flag_values.TEXTS, help="never write this text; may be repeated")
+    parser.add_argument(
+        "--stop-on-loop",
+        type=_count(1),
+        nargs=2,
+        metavar=("LONGEST", "TIMES"),
+        help="end when a block of at most LONGEST tokens has come TIMES times in a row",
+    )
+    parser.add_argument(
+        "--draft", choices=["lookup"], help="guess from earlier text, which is quicker where it repeats"
+    )
 
 
 _COMMANDS = {

@@ -10,7 +10,10 @@ import pysample
 from pysample import plots
 from pysample.cli import flags
 from pysample.cli.logits import parse_numbers, read_row
-from pysample.cli.models import load_tokenizer
+from pysample.cli.models import open_model
+from pysample.cli.row_vocabulary import row_vocabulary
+from pysample.grammars import KINDS
+from pysample.inputs.values import whole
 from pysample.reports.explanation import Explanation, TokenText, token_dict
 from pysample.reports.sweeps import Sweep
 from pysample.settings import SETTINGS
@@ -19,16 +22,18 @@ from pysample.settings import SETTINGS
 def sample(args: Namespace) -> None:
     """Draw a token from a row of logits."""
     chain, logits, token_text, _ = _prepare(args)
-    draws = []
+    separator = f'{{"seed": {chain.seed}, "draws": ['
     for _ in range(args.count):
         drawn = chain.sample_logprobs(logits)
         chain.rewind(1)  # unlike accept=False, this gives the next draw a new coin for XTC
-        draws.append(token_dict(drawn.token, math.exp(drawn.logprob), token_text))
+        draw = token_dict(drawn.token, math.exp(drawn.logprob), token_text)
+        if args.json:
+            print(separator + json.dumps(draw), end="", flush=True)
+            separator = ", "
+        else:
+            print(f"{draw['id']}\t{draw['text']!r}" if token_text else draw["id"], flush=True)
     if args.json:
-        print(json.dumps({"seed": chain.seed, "draws": draws}))
-        return
-    for draw in draws:
-        print(f"{draw['id']}\t{draw['text']!r}" if token_text else draw["id"])
+        print("]}")
 
 
 def explain(args: Namespace) -> None:
@@ -47,7 +52,7 @@ def sweep(args: Namespace) -> None:
         raise ValueError(f"{setting} is the setting to vary, so leave its flag out")
     values = parse_numbers(" ".join(args.values))
     if SETTINGS[setting].kind is int:
-        values = [flags.whole(value) for value in values]
+        values = [whole(setting, value, -math.inf) for value in values]
     chain, logits, token_text, caption = _prepare(args)
     result = pysample.sweep(chain, logits, setting, values, top=args.top)
     if args.plot:
@@ -58,11 +63,14 @@ def sweep(args: Namespace) -> None:
 
 def _prepare(args: Namespace) -> tuple[pysample.SamplerChain, Any, TokenText | None, str]:
     row = read_row(args.logits)
-    tokenizer = load_tokenizer(args.tokenizer) if args.tokenizer else None
+    model = open_model(args.tokenizer) if args.tokenizer else None
+    tokenizer = model and model.tokenizer
+    if row.texts:
+        tokenizer = row_vocabulary(row.texts, needs_end=any(kind in args for kind in KINDS))
     chain = flags.build_chain(args, tokenizer)
     if args.history:
         chain.accept(args.history)
-    token_text = row.texts.__getitem__ if row.texts else getattr(tokenizer, "decode", None)
+    token_text = row.texts.__getitem__ if row.texts else model.token_text if model else None
     return chain, row.logits, token_text, row.caption
 
 

@@ -1,4 +1,4 @@
-"""The command that streams text from a Hugging Face model."""
+"""The command that streams text from a model."""
 
 import re
 import sys
@@ -6,55 +6,48 @@ import time
 from argparse import Namespace
 from typing import Any
 
+import pysample
 from pysample.cli.flags import build_chain
-from pysample.cli.models import load_causal_model, load_tokenizer
-from pysample.extras import require
+from pysample.cli.models import open_model
 from pysample.reports.tables import percent, printable
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
+_LOOP_OPTIONS = ("max_new_tokens", "stop", "draft", "banned_strings", "stop_on_loop")
+
+
+class _Timed:
+    """A model function that adds up its time."""
+
+    def __init__(self, function: Any) -> None:
+        self._function, self.context_length, self.seconds = function, function.context_length, 0.0
+
+    def __call__(self, tokens: list[int], n: int) -> Any:
+        started = time.perf_counter()
+        logits = self._function(tokens, n)
+        self.seconds += time.perf_counter() - started
+        return logits
 
 
 def generate(args: Namespace) -> None:
-    """Stream text from a Hugging Face model."""
-    from pysample.integrations import transformers as integration  # imports torch, which takes seconds
+    """Stream text from a Hugging Face model or a GGUF file."""
+    if not args.prompt:
+        raise ValueError("the prompt is empty")
+    model = open_model(args.model)
+    chain = build_chain(args, model.tokenizer)  # before the weights, so that a mistake shows at once
+    prompt = model.encode(args.prompt, raw=args.raw)
+    function = _Timed(model.load(length=len(prompt) + args.max_new_tokens))
+    chain.update(eos_token_ids=[*chain.end_tokens, *model.end_tokens()])
+    chain.reset(chain.seed)  # so that the loop's fresh copy has the seed that is shown
 
-    tokenizer = load_tokenizer(args.model)
-    chain = build_chain(args, tokenizer)
-    inputs = _encode(tokenizer, args.prompt, chat=bool(tokenizer.chat_template) and not args.raw)
-    model = load_causal_model(args.model)
-    limit = min(args.max_new_tokens, _room_after(inputs["input_ids"].shape[1], model.config) or args.max_new_tokens)
-
-    streamer = require("transformers", "transformers").TextStreamer(
-        tokenizer, skip_prompt=True, skip_special_tokens=True
-    )
-    streamer.on_finalized_text = _print_text
-    processor = integration.ChainLogitsProcessor(chain)
-    started = time.perf_counter()
-    integration.generate(model, processor, inputs.to(model.device), max_new_tokens=limit, streamer=streamer)
+    steps = pysample.generate(function, chain, prompt, **{name: getattr(args, name) for name in _LOOP_OPTIONS})
+    count, started = 0, time.perf_counter()
+    for step in steps:
+        count += len(step.tokens)
+        print(_TERMINAL_CONTROLS.sub(lambda match: printable(match[0]), step.text), end="", flush=True)
     seconds = time.perf_counter() - started
+    print(flush=True)
     print(
-        f"\n{processor.tokens} tokens, {processor.tokens / seconds:.1f} tokens a second, "
-        f"{percent(processor.seconds / seconds)} of the time spent sampling (seed {processor.chains[0].seed})",
+        f"\n{count} tokens, {count / seconds:.1f} tokens a second, {percent(1 - function.seconds / seconds)} of the "
+        f"time spent sampling (seed {chain.seed}, finish reason: {step.finish_reason})",
         file=sys.stderr,
     )
-
-
-def _encode(tokenizer: Any, prompt: str, chat: bool) -> Any:
-    if not prompt:
-        raise ValueError("the prompt is empty")
-    if not chat:
-        return tokenizer(prompt, return_tensors="pt", return_token_type_ids=False, verbose=False)
-    messages = [{"role": "user", "content": prompt}]
-    return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt", return_dict=True)
-
-
-def _room_after(prompt_length: int, config: Any) -> int | None:
-    """The number of tokens that fit after the prompt, if the model has a limit."""
-    context: int = getattr(config, "max_position_embeddings", None) or 0
-    if 0 < context <= prompt_length:
-        raise ValueError(f"the prompt has {prompt_length:,} tokens, which fills the model's context of {context:,}")
-    return context - prompt_length if context > 0 else None
-
-
-def _print_text(text: str, stream_end: bool = False) -> None:
-    print(_TERMINAL_CONTROLS.sub(lambda match: printable(match[0]), text), end="\n" if stream_end else "", flush=True)

@@ -29,6 +29,8 @@ def read_row(words: list[str]) -> Row:
     if not text.strip("[]{} "):
         raise ValueError("the logits are empty")
     if text == "-":
+        if sys.stdin is None:
+            raise ValueError("standard input is closed, so there are no logits to read")
         return _from_json(sys.stdin.buffer.read(), "standard input")
     if text.startswith("{"):
         return _from_json(text, "the argument")

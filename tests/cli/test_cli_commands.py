@@ -127,7 +127,12 @@ def test_sweep_in_each_format(cli):
         ("explain --top-p 0.9 --samplers k", "top_p"),
         ("explain -l 7", "15043+1"),
         ("explain --from-openai absent.json", "absent.json: No such file"),
-        ("explain --from-llama-cpp '--dry-multiplier 1'", "pass --tokenizer, or --dry-sequence-breaker none"),
+        ("explain 1 2 --from-llama-cpp '--dry-multiplier 1'", "pass --tokenizer, or --dry-sequence-breaker none"),
+        ("explain 1 2 --regex a+", "regex needs --tokenizer"),
+        ("explain --reasoning-budget 5", "--reasoning-start and --reasoning-end"),
+        ("explain --grammar-file absent.gbnf", "absent.gbnf: No such file"),
+        ("explain --min-tokens 3", "eos_token_ids"),
+        ("explain --no-strict", "--from-openai"),
         ("explain --json --markdown", "not allowed"),
         ("sample -inf -inf", "mask"),
         ("sweep topp 0.5", "'top_p'"),
@@ -150,3 +155,70 @@ def test_as_a_program_on_an_ascii_terminal(tmp_path):
     command = [sys.executable, "-m", "pysample", "sample", '{"\\u732b": 0}']
     done = subprocess.run(command, capture_output=True, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stdout.split()) == (0, [b"0", rb"'\u732b'"])
+
+
+@pytest.mark.parametrize(("flags", "start"), [([], b"0\n"), (["--json"], b'{"')])
+def test_the_first_of_many_draws_comes_at_once(flags, start):
+    command = [sys.executable, "-m", "pysample", "sample", "1", "-n", "100000000", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.read(2).replace(b"\r", b"\n") == start
+            process.stdout.close()
+            assert b"Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_a_closed_stream_is_a_mistake(cli, monkeypatch, stream):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        assert "is closed" in cli.mistake("sample -")
+
+
+def test_a_key_can_be_set_aside(cli):
+    line = """1 2 --from-openai '{"top_k": 1, "top_a": 5}'"""
+    assert "top_a" in cli.mistake(f"explain {line}")
+    assert cli.final(f"{line} --ignore top_a") == cli.final(f"{line} --no-strict") == {1: 1}
+
+
+def test_explain_shows_what_the_mask_removed(cli):
+    first, mask, _ = cli.json(f"explain {TENTHS} --allowed-ids 0,2 --top-k 1")["stages"]
+    assert (first["tokens_left"], mask["name"], mask["tokens_left"]) == (4, "mask", 2)
+    assert mask["mass_kept"] == pytest.approx(0.4, rel=1e-5)
+
+
+PETS = """'{"cat": 0, "dog": 0, "s": 0, "7": 0, "\\n": 0}'"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "left"),
+    [
+        ("--regex '[a-z]+'", {0, 1, 2}),
+        ("--choices cat --choices 7", {0, 3}),
+        (r"--choices 'dogs' --choices 'dog\n' --history 1", {2, 4}),
+        ('-j \'{"type": "integer"}\'', {3}),
+        ("""--grammar 'root ::= "cat" | "dog"'""", {0, 1}),
+        ("--bad-words cat --bad-words s", {1, 3, 4}),
+        (
+            "--reasoning-start cat --reasoning-end dog --reasoning-budget 0 --reasoning-budget-message 7 --history 0",
+            {3},
+        ),
+    ],
+)
+def test_a_row_that_names_its_tokens_is_its_own_tokenizer(cli, flags, left):
+    pytest.importorskip("llguidance")
+    assert set(cli.final(f"{PETS} {flags}")) == left
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_grammars_from_files(cli, encoding):
+    pytest.importorskip("llguidance")
+    Path("schema.json").write_text('{"title": "é",\r\n "type": "integer"}', encoding)
+    assert set(cli.final(f"{PETS} --json-schema-file schema.json")) == {3}
+    Path("pets.gbnf").write_text('# é\r\nroot ::= "cat" | "dog"\r\n', encoding)
+    if encoding == "utf-16":
+        assert "pets.gbnf is not UTF-8" in cli.mistake(f"explain {PETS} --grammar-file pets.gbnf")
+    else:
+        assert set(cli.final(f"{PETS} --grammar-file pets.gbnf")) == {0, 1}
+    assert "not allowed with" in cli.mistake("explain -j {} -jf schema.json")

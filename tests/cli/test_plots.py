@@ -27,6 +27,15 @@ def test_each_token_is_drawn_under_the_stage_that_removed_it():
     }
 
 
+def test_the_mask_is_drawn_as_a_stage():
+    _, leaders = plot_stages(SamplerChain(allowed_ids=[0, 2]), TENTHS).axes
+    assert bars(leaders) == {
+        "input": [30, 10],
+        "input, removed by mask": [40, 20],
+        "after the last stage": [0, 75, 0, 25],
+    }
+
+
 def test_a_sweep_is_drawn_in_the_order_of_its_values():
     tokens, _, _, shares = plot_sweep(sweep(SamplerChain(), TENTHS, "top_k", [4, 1], top=1)).axes
     assert tokens.lines[0].get_xydata().tolist() == [[1, 1], [4, 4]]
