@@ -20,7 +20,7 @@ class FlatCache(torch.nn.Module):
 
     def forward(self, input_ids: torch.Tensor, past: list[torch.Tensor]) -> list[torch.Tensor]:
         cache = DynamicCache(zip(past[::2], past[1::2], strict=True))
-        logits = self.model(input_ids, cache=cache, logits_to_keep=1).logits
+        logits = self.model(input_ids, cache=cache).logits
         return [logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))]
 
 

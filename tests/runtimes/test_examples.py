@@ -27,8 +27,9 @@ def run(script, *arguments, needs=("torch", "transformers"), python_flags=()):
     return result
 
 
-def test_every_example_is_run_here():
-    assert {path.name for path in EXAMPLES.glob("*.py")} == set(re.findall(r'"(\w+\.py)"', Path(__file__).read_text()))
+def test_every_example_is_run_by_a_test():
+    tests = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parents[1].rglob("test_*.py"))
+    assert [path.name for path in EXAMPLES.glob("*.py") if f'{path.name}"' not in tests] == []
 
 
 @pytest.mark.model
