@@ -83,8 +83,9 @@ def chain_options(source: object, caller: Caller, suppressed: Iterable[int] = ()
 
 
 def _request_body(source: object, caller: Caller) -> Options:
-    if isinstance(source, bytes) and not values.is_json(text := source.decode(json.detect_encoding(source), "replace")):
-        source = text
+    if isinstance(source, bytes):
+        text = source.decode(json.detect_encoding(source), "replace")
+        source = source if values.is_json(text) or not text.strip() else text  # An empty file is no script.
     if isinstance(source, list | tuple) or (isinstance(source, str) and not values.is_json(source)):
         return llama_cpp_script.request_body(source, caller)
     if not isinstance(source, Mapping | str | bytes | None):

@@ -12,7 +12,7 @@ from pysample.importers.values import Options
 from pysample.inputs.spelling import shown
 from pysample.settings.stages import parse_sequence
 
-_MAX_CHARACTERS, _MAX_WORDS, _MAX_COMMANDS = 2**17, 10_000, 500
+_MAX_CHARACTERS, _MAX_WORDS, _MAX_COMMANDS = 2**16, 10_000, 500
 
 # The flag that each variable, less its LLAMA_ARG_, stands for.
 _VARIABLES = {
@@ -47,11 +47,10 @@ _VALUE_FLAG = re.compile(
 
 def request_body(command: str | Sequence[str], caller: Caller) -> Options:
     """The llama-server request that samples as this command line does."""
-    words = [command] if isinstance(command, str) else [str(word) for word in command]
-    if sum(map(len, words)) + len(words) > _MAX_CHARACTERS:
-        raise ValueError(f"this is not JSON, and a command line may have at most {_MAX_CHARACTERS} characters")
     if not isinstance(command, str):
-        return _script_body([words] if words else [], caller)
+        return _script_body([[str(word) for word in command]] if command else [], caller)
+    if len(command) > _MAX_CHARACTERS:
+        raise ValueError(f"this is not JSON, and a command line as text may have at most {_MAX_CHARACTERS} characters")
     text = re.sub(r"\r\n?", "\n", command.removeprefix("\ufeff"))
     errors = []
     for shell in shells_for(text):

@@ -45,6 +45,11 @@ def number(key: str, value: Any, kind: type = float) -> Any:
     """Also reads 40.0 and "40", which is how JavaScript and web forms send 40."""
     if type(value) is kind and value == value:
         return value
+    if type(value) is int or (type(value) is str and value.isdecimal()):  # Ids and biases come by the ten thousand.
+        try:
+            return kind(value)
+        except (ValueError, OverflowError):
+            raise ValueError(f"{key} is too large: {shown(value)}") from None
     try:
         value = values.unquoted(value)
         read = values.whole(key, value, -math.inf) if kind is int else values.number(key, value)
