@@ -63,7 +63,7 @@ def costly() -> Iterator[tuple[str, Case]]:
     yield "empty lists", (openai, filled('{"messages":[', "[[[[]]]]", "]}"))
     yield "not JSON", (llama_cpp, "a " * (MEGABYTE // 2))
     yield "a long script", (llama_cpp, "llama-cli " + "-l 1+1''  " * 4600)
-    yield "short words", (llama_cpp, "x.exe " + "a " * 65_000)
+    yield "short words", (llama_cpp, "x.exe " + "a " * 32_000)
     yield "unknown flags", (llama_cpp, ";".join(f"x --repetition{i:x}y" for i in range(500)))
     yield "biases by id", (openai, filled('{"logit_bias":{', '"#":1', "}}"))
     yield "bias pairs", (llama_cpp, filled('{"logit_bias":[', "[#,1]", "]}"))

@@ -123,7 +123,7 @@ powershell = _Lexer(
         (r"@\w+", _unknown),
         # A word that starts with a quotation ends with it, which people rarely mean.
         (rf"(?:{_POWERSHELL_SINGLE}|{_POWERSHELL_DOUBLE})(?:[^\s;&|)}}>,`]|`[^\n]|`\n\S)", _Step.REFUSE),
-        (r"\$(?i:env):\w+[ \t]*=[ \t]*", lambda text: "$env:" + text[5:].rstrip(" \t=") + "="),
+        (r"\$(?i:env):\w+[ \t]*=[ \t]*+(?!--)", lambda text: "$env:" + text[5:].rstrip(" \t=") + "="),
     ],
     [
         _BLANKS,

@@ -202,6 +202,7 @@ def test_other_keys_and_idle_features_are_passed_over():
         ({"logit_bias": {"Hello": 1}}, "'Hello'.*tokenizer="),
         ({"dry_multiplier": 0.8}, "tokenizer="),
         ('{"top_k": 5,}', "not valid JSON"),
+        (b"", "not valid JSON"),
         ("[1]", "JSON object"),
         ("request.json", "neither JSON nor"),
         ("--temp", "--temp needs a value"),
