@@ -34,7 +34,7 @@ class Caller:
         if "tokenizer" in self.keywords:
             self.keywords["tokenizer"] = vocabulary_of(self.keywords["tokenizer"])
         self.vocabulary: Vocabulary | None = self.keywords.get("tokenizer")
-        self.ignore = {ignore} if isinstance(ignore, str) else set(map(str, ignore))
+        self.ignore = {ignore} if isinstance(ignore, str) else set(map(str, ignore or ()))
         self.strict = strict
 
     def end_tokens(self, of_model: Iterable[int] = ()) -> list[int]:
