@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.report import show
 from bench.timing import Job, call_job, race
-from pysample import SamplerChain
+from pysample import SamplerChain, sample_batch
 from pysample.extras import require
 from pysample.text.breakers import DEFAULT_BREAKERS
 from pysample.text.vocabulary import vocabulary_of
@@ -87,6 +87,24 @@ def _tokens(make: Callable[..., SamplerChain], near: SamplerChain, far: SamplerC
     show("A token", [{"chain": name, "µs": value} for name, value in race(jobs, rounds=5).items()])
 
 
+def _budget_in_all(make: Callable[..., SamplerChain], rows: Any) -> None:
+    """The rules read many tokens at once, now and then, which the median of single calls would hide."""
+    start = vocabulary_of(make().vocabulary).encode("<think>", special=True)
+
+    def block(chain: SamplerChain) -> None:
+        chain.accept_prompt(start)
+        for _ in range(200):
+            chain.sample(rows[0])
+
+    jobs = {}
+    for name, settings in {"No rule": {}, "A budget": {"reasoning_budget": 200, **TAGS}}.items():
+        jobs[f"{name}: a block of 200 tokens"] = call_job(partial(block, make(**settings)))
+        jobs[f"{name}: a batch of 32"] = call_job(
+            partial(sample_batch, [make(**settings) for _ in rows], rows, threads=1)
+        )
+    show("A budget that is not forcing", [{"work": name, "µs": value} for name, value in race(jobs, rounds=5).items()])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.rules", description=__doc__)
     parser.add_argument("tokenizer")
@@ -102,6 +120,7 @@ def main() -> None:
     _later_uses(make, far)
     rows = np.random.default_rng(0).normal(0, 3, (32, len(vocabulary.token_bytes))).astype(np.float32)
     _tokens(make, near, far, rows)
+    _budget_in_all(make, rows)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,6 @@ _NO_IDS = np.empty(0, np.int32)
 
 
 class History(Protocol):
-    def length(self) -> int: ...
-
     def tail(self, start: int) -> tuple[list[int], list[int]]:
         """The tokens from `start` on, and for each 1 if it was generated or 0 if it is the prompt's."""
 
@@ -81,20 +79,18 @@ class Rules:
         if not self._is_sound:
             self._start_again()
         self._is_sound = False
-        transcript, start = self._transcript, self.trusted
+        transcript = self._transcript
+        start = min(self.trusted, len(transcript.tokens))
         tokens, generated = history.tail(start)
-        length, reply_start = start + len(tokens), transcript.reply_start
+        length = start + len(tokens)
         if ahead := len(transcript.tokens) - start:
             # What `check` has read is usually what was then accepted, and need not be read twice.
-            if (
-                transcript.tokens[start:].tolist() == tokens[:ahead]
-                and [*transcript.generated[start:]] == generated[:ahead]
-            ):
+            if transcript.tail(start) == (tokens[:ahead], generated[:ahead]):
                 tokens, generated = tokens[ahead:], generated[ahead:]
             else:
-                transcript.truncate(start)
                 if self._reader:
-                    self._reader.truncate(start - reply_start)
+                    self._reader.truncate(start - transcript.reply_start)
+                transcript.truncate(start)
         if tokens:
             reply_start = transcript.reply_start
             transcript.extend(tokens, generated)

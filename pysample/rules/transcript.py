@@ -58,6 +58,9 @@ class Transcript:
                 elif opening is not None:
                     self.found.append(Tag(index + 1, True, opening))
 
+    def tail(self, start: int) -> tuple[list[int], list[int]]:
+        return self.tokens[start:].tolist(), list(self.generated[start:])
+
     def truncate(self, length: int) -> None:
         del self.tokens[length:], self.generated[length:]
         del self.found[bisect_right(self.found, length, key=_position) :]
