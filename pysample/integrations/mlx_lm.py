@@ -29,10 +29,7 @@ def _with_chain(chain: SamplerChain, tokenizer: Any, prompt: Any, kwargs: dict[s
     if kwargs.get("sampler") is not None:
         raise TypeError("sampler= would be ignored, because the chain draws the tokens. Set its options on the chain.")
     if kwargs.get("draft_model") is not None:
-        raise ValueError(
-            "draft_model cannot be used with a chain: mlx-lm would draw the draft's tokens with it too. "
-            "Use pysample.generate with a draft."
-        )
+        raise ValueError("draft_model cannot be used with a chain: mlx-lm would draw the draft's tokens with it too.")
     # Encoded here, as mlx-lm would, because some of its releases show a processor only the prompt's last token.
     if isinstance(prompt, str):
         has_start = tokenizer.bos_token is not None and prompt.startswith(tokenizer.bos_token)

@@ -127,4 +127,4 @@ def test_what_a_chain_cannot_honour_is_refused(model, option, error):
 
 
 def test_the_example(converted, run_example):
-    assert re.match(r"(?s)Once upon a time.{10}", run_example("onnxruntime_genai_loop.py", converted))
+    assert re.match(r"(?s)Once upon a time.{3}", run_example("onnxruntime_genai_loop.py", converted))

@@ -199,9 +199,11 @@ def test_set_chain_neither_keeps_a_model_alive_nor_ties_its_copy_to_it(tiny_mode
     twin = copy.deepcopy(tiny_model)
     twin.lm_head.weight.data *= -1
     assert twin.generate(PADDED[:1], max_new_tokens=8)[0].tolist() == by_hand(twin, stateful_chain(), PROMPTS[0], 8)
-    alive = weakref.ref(twin)
+    alive, orphan = weakref.ref(twin), twin.generate
     del twin
     assert alive() is None
+    with pytest.raises(ReferenceError, match="model is gone"):
+        orphan(PADDED)
 
 
 @pytest.mark.model

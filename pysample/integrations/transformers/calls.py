@@ -56,7 +56,8 @@ class _GenerateWithChain:
         self._chain, self._replaced, self._filled = chain, replaced, filled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        model = self._model()
+        if (model := self._model()) is None:
+            raise ReferenceError("The model is gone. Under set_chain its generate does not keep it alive.")
         own = self._replaced or type(model).generate.__get__(model)
         if len(args) > 1:
             kwargs |= dict(list(inspect.signature(own).bind_partial(*args).arguments.items())[1:])
