@@ -74,6 +74,16 @@ def test_wrapped_it_still_draws_or_raises(tiny_model):
         alone(tiny_model, lambda ids, scores: processor(ids, scores).roll(1, 1))
 
 
+def test_a_wrapper_may_give_each_row_a_processor_of_its_own(tiny_model):
+    processors, ids = [ChainLogitsProcessor(stateful_chain(seed)) for seed in (1, 2)], PADDED[:, 2:]
+
+    def by_row(ids, scores):
+        return torch.cat([each(ids[row : row + 1], scores[row : row + 1]) for row, each in enumerate(processors)])
+
+    expected = [by_hand(tiny_model, stateful_chain(row + 1), ids[row], 8) for row in (0, 1)]
+    assert alone(tiny_model, by_row, ids).tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -64,15 +64,15 @@ class Loop:
         return self.processors[place]
 
 
-def calling_loop() -> Loop | None:
-    """The loop that called the caller, or None if that is not transformers' generate."""
+def calling_loop(input_ids: Any) -> Loop | None:
+    """The loop that called the caller. None if that is not transformers', or if a wrapper passes on only some rows."""
     frame: FrameType | None = sys._getframe(2)
     for _ in range(_FARTHEST_CALLER):
         if frame is None:
             break
         name = frame.f_code.co_name
         if name == "_sample" and "unfinished_sequences" in (variables := frame.f_locals):
-            return Loop(variables)
+            return Loop(variables) if variables["input_ids"].shape == input_ids.shape else None
         if name == "generate" and frame.f_globals.get("__name__", "").startswith("transformers."):
             variables = frame.f_locals
             refuse_other_decoding(getattr(variables.get("generation_config"), "__dict__", {}) | dict(variables))

@@ -16,6 +16,8 @@ from pysample.integrations.transformers.loop import Loop, calling_loop
 torch = require("torch", "transformers")
 _LogitsProcessor: Any = require("transformers", "transformers").LogitsProcessor
 
+_SEVERAL = "logits_processor holds more than one ChainLogitsProcessor."
+
 
 class ChainLogitsProcessor(_LogitsProcessor):  # type: ignore[misc]
     """Draws each row's token with a chain, and returns scores that leave only that token.
@@ -45,18 +47,20 @@ class ChainLogitsProcessor(_LogitsProcessor):  # type: ignore[misc]
         logits = scores if scores.is_cpu else scores.cpu()  # before the clock starts: on a GPU it waits for the model
         started = time.perf_counter()
         steps: _Generation | _LoopByHand
-        if (loop := calling_loop()) is None:
+        if (loop := calling_loop(input_ids)) is None:
             steps = self._by_hand
             rows = steps.running_rows(input_ids.numpy(force=True))
         else:
-            if not isinstance(loop.criteria[-1] if loop.criteria else None, _Generation):
+            if not (loop.criteria and isinstance(loop.criteria[-1], _Generation)):
                 loop.refuse_other_sampling()
                 if sum(isinstance(each, ChainLogitsProcessor) for each in loop.processors) > 1:
-                    raise ValueError("logits_processor holds more than one ChainLogitsProcessor.")
+                    raise ValueError(_SEVERAL)
                 if (successor := loop.move_to_the_end(self)) is not self:
                     return successor(input_ids, scores)
-                loop.criteria.append(_Generation(self.template, loop, input_ids.numpy(force=True)))
+                loop.criteria.append(_Generation(self, loop, input_ids.numpy(force=True)))
             steps, rows = loop.criteria[-1], loop.running_rows()
+            if loop.criteria[-1].processor is not self:  # the other one is inside a wrapper
+                raise ValueError(_SEVERAL)
         self.chains = steps.chains
         only_drawn = steps.draw(rows, logits, scores)
         self.tokens += len(rows)
@@ -106,11 +110,12 @@ class _Generation(_Steps):
     called once each token has been chosen.
     """
 
-    def __init__(self, template: Chains, loop: Loop, prompts: NDArray[Any]) -> None:
+    def __init__(self, processor: ChainLogitsProcessor, loop: Loop, prompts: NDArray[Any]) -> None:
         super().__init__()
         self._config = config = loop.config
         self._reports_scores = config.return_dict_in_generate and config.output_scores
-        self.chains = fresh_chains(template, len(prompts))
+        self.processor = processor
+        self.chains = fresh_chains(processor.template, len(prompts))
         for chain, prompt in zip(self.chains, _without_padding(prompts, loop.prompt_mask()), strict=True):
             chain.accept_prompt(prompt)
             # Whisper samples only at a temperature that the caller gave it, as when it tries a passage again.
