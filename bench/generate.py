@@ -19,6 +19,7 @@ import pysample
 from bench import model, report
 from bench.prompts import ORIGINAL, QUOTING, SCHEMAS
 from bench.workloads import WORKLOADS
+from pysample.cli.models import GgufModel
 from pysample.integrations.model_functions.llama_cpp import model_function
 
 _SAMPLERS = WORKLOADS["default"]
@@ -29,6 +30,7 @@ class Bench:
         self._llm = model.load(gguf, context=8192)
         self._function = model_function(self._llm)
         pysample.SamplerChain(tokenizer=self._llm, json_schema={})  # a tokenizer's tables are made once
+        self._prompt = partial(GgufModel(str(gguf)).encode, raw=False)
         self._rounds, self._length = rounds, length
         self._calls, self._seconds_in_model = 0, 0.0
 
@@ -37,10 +39,6 @@ class Bench:
         logits = self._function(tokens, n)
         self._calls, self._seconds_in_model = self._calls + 1, self._seconds_in_model + perf_counter() - started
         return logits
-
-    def _prompt(self, message: str) -> list[int]:
-        chat = f"<|im_start|>user\n{message}<|im_end|>\n<|im_start|>assistant\n"
-        return list(self._llm.tokenize(chat.encode(), special=True))
 
     def _ours(self, prompt: list[int], draft: Any = None, **settings: Any) -> int:
         self._calls = 0

@@ -131,7 +131,9 @@ def _spellings(name: str) -> list[str]:
 
 def _text_or_file(source: str) -> str | bytes:
     is_file = os.path.isfile(source) or (source.lower().endswith(".json") and " " not in source)
-    return Path(source).read_bytes() if is_file else source
+    if is_file and not (content := Path(source).read_bytes()).strip():
+        raise ValueError(f"{source} is empty")
+    return content if is_file else source
 
 
 def _read_by_llama_cpp(name: str, texts: list[str], tokenizer: Any) -> Any:

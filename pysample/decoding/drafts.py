@@ -66,8 +66,8 @@ class FunctionDraft(Credit):
     def guess(self, limit: int) -> list[int]:
         if not self.allows_guessing():
             return []
-        guesses = values.id_tuple("draft's guesses", self._lender.call(self._function, ()))
-        return list(guesses[: min(limit, self._longest)])
+        guesses = self._lender.call(self._function, ())
+        return [] if guesses is None else list(values.id_tuple("draft's guesses", guesses)[: min(limit, self._longest)])
 
     def notice_outcome(self, guessed: int, kept: int) -> None:
         super().notice_outcome(guessed, kept)
@@ -97,7 +97,8 @@ class LookupDraft:
             keys = zip(*(text[offset:-1] for offset in range(length)), strict=False)
             self._follows.update(zip(keys, count(length)))
         self._odds = list(self._FIRST_ODDS)
-        self.notice_rewind()
+        self._read = len(text) - 1
+        self._source = self._matched = 0  # the `_matched` tokens before `_source` are the same as the last ones read
 
     def guess(self, limit: int) -> list[int]:
         for place in range(self._read, len(self._text)):
@@ -110,9 +111,7 @@ class LookupDraft:
         """Reading the text tells as much."""
 
     def notice_rewind(self) -> None:
-        self._read: int = len(self._text) - 1
-        self._source: int = 0
-        self._matched: int = 0  # the `_matched` tokens before `_source` are the last that were read
+        self._read, self._source, self._matched = len(self._text) - 1, 0, 0
 
     def _read_token(self, place: int) -> None:
         text, matched = self._text, self._matched

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pysample import errors
 from pysample.chain import SamplerChain
 from pysample.decoding import arguments
 from pysample.decoding.drafts import Draft
@@ -161,10 +162,12 @@ class _Loop:
         try:
             return self._chain.sample(row, deny=denied)
         except ValueError as error:
+            if error.args != (errors.NOTHING_LEFT,):
+                raise
             raise ValueError(
                 f"After {len(self._tokens) - self._start} tokens of the reply, every token that the chain allows has "
                 "led to one of banned_strings. Does a grammar or a forced text need that string?"
-            ) from error
+            ) from None
 
     def _record_all(self, tokens: list[int]) -> None:
         for token in tokens:

@@ -176,6 +176,11 @@ def test_a_closed_stream_is_a_mistake(cli, monkeypatch, stream):
         assert "is closed" in cli.mistake("sample -")
 
 
+def test_an_empty_file_is_not_the_defaults(cli):
+    Path("run.sh").write_text("\n")
+    assert "run.sh is empty" in cli.mistake("explain --from-llama-cpp run.sh")
+
+
 def test_a_key_can_be_set_aside(cli):
     line = """1 2 --from-openai '{"top_k": 1, "top_a": 5}'"""
     assert "top_a" in cli.mistake(f"explain {line}")

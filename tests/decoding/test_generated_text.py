@@ -75,7 +75,10 @@ def test_tokens_wait_only_while_a_ban_could_take_them_back(greedy):
     assert [(len(step.tokens), step.text) for step in steps] == [(1, "x"), (3, " car"), (2, "c")]
 
 
-@pytest.mark.parametrize("settings", [{"forced_tokens": list(b"a cat")}, {"allowed_ids": list(b"ct")}])
+BUDGET = {"reasoning_start": "on", "reasoning_end": "]", "reasoning_budget": 0, "reasoning_message": "a cat"}
+
+
+@pytest.mark.parametrize("settings", [{"forced_tokens": list(b"a cat")}, {"allowed_ids": list(b"ct")}, BUDGET])
 def test_a_ban_with_no_way_round_is_a_clear_error(tokenizer, settings):
     with pytest.raises(ValueError, match="banned_strings"):
         run(hashed(3), SamplerChain(tokenizer=tokenizer, **settings), 20, banned_strings=["cat", "cc", "ct", "t"])

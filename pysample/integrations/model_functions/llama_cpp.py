@@ -40,7 +40,7 @@ class _LlamaModel(CachedModel):
             raise ValueError("The Llama has been closed.")
         if (ids := llm.input_ids[: llm.n_tokens]).tobytes() != self._left_in_llm:  # someone else has used it
             self._hold(ids.tolist())
-            self._checkpoint = None
+            self._checkpoint, self._left_in_llm = None, ids.tobytes()
         logits = super().__call__(tokens, n)
         llm.n_tokens = len(tokens)
         if under_chain := getattr(llm, "_pysample", None):  # set_chain takes what eval has not read for an image
