@@ -88,5 +88,5 @@ QUOTING = {
 ORIGINAL = {
     "story": "Write a long story about a lighthouse keeper.",
     "explanation": "Explain in detail why the sky is blue.",
-    "reply to a notice": f"{_NOTICE}\n\nWrite a poem about spring that this notice makes you think of.",
+    "after a long prompt": f"{_NOTICE}\n\nNow for something else. Why do people enjoy travelling? Answer at length.",
 }

@@ -1,6 +1,8 @@
 """Tokenizers and models: from Hugging Face, by name or from a folder, or from a GGUF file."""
 
+import io
 import os
+from contextlib import redirect_stderr
 from typing import Any
 
 import numpy as np
@@ -73,7 +75,8 @@ class GgufModel:
                 raise ValueError(f"{self._path} is not a GGUF file. For a Hugging Face model, give its folder")
         llama = require("llama_cpp", "llama-cpp").Llama
         try:
-            return llama(self._path, verbose=False, **options)
+            with redirect_stderr(io.StringIO()):  # with vocab_only it warns of a context that is never used
+                return llama(self._path, verbose=False, **options)
         except ValueError:
             raise ValueError(f"llama.cpp cannot load {self._path}: it is cut short, or of a kind too new") from None
 

@@ -66,6 +66,7 @@ def test_the_text_stays_within_the_context(generate):
 def test_as_a_tokenizer(generate, cli):
     np.save("row.npy", np.eye(1, len(PIECES), PIECES.index(b" cat")))
     assert cli("sample row.npy --tokenizer tiny.gguf --temp 0").endswith("\t' cat'\n")
+    assert not cli.stderr
 
 
 def test_a_file_that_is_no_model(generate, cli):
