@@ -17,7 +17,7 @@ llama_cpp = pytest.importorskip("llama_cpp")
 
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding  # noqa: E402
 
-from pysample.integrations.llama_cpp import set_chain  # noqa: E402
+from pysample.integrations.llama_cpp import model_function, set_chain  # noqa: E402
 
 CHAT = [{"role": "user", "content": "hello"}]
 OWN_DEFAULTS = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
@@ -263,6 +263,13 @@ def test_an_images_positions_stay_out_of_the_history(load, after):
     seen.clear()
     llm.create_completion(llm.input_ids[: llm.n_tokens].tolist(), max_tokens=1)
     assert bytes(seen[0]) == b"look" + after
+
+
+def test_a_prompt_that_a_model_function_has_cached_is_no_image(load):
+    llm = load()
+    set_chain(llm, SamplerChain(presence_penalty=-99, temperature=0), include_prompt=True)
+    model_function(llm)(PROMPT, 1)
+    assert next(llm.generate([*PROMPT, EOS], logits_processor=[lambda ids, row: np.zeros_like(row)])) == min(PROMPT)
 
 
 def test_the_context_is_not_copied_for_each_token(load):
