@@ -1,15 +1,14 @@
 """Walks a grammar's rules without recursion."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
-
-from pysample.grammars.limits import MAX_DEPTH
 
 Vertex = TypeVar("Vertex", bound=Hashable)
 
 
 def post_order(
-    roots: Iterable[Vertex], children: Callable[[Vertex], Iterable[Vertex]], max_depth: int = MAX_DEPTH
+    roots: Iterable[Vertex], children: Callable[[Vertex], Iterable[Vertex]], max_depth: float = math.inf
 ) -> list[Vertex]:
     """Each vertex comes after its children, but for those that lead back to it."""
     order: list[Vertex] = []

@@ -2,7 +2,8 @@
 
 MAX_LENGTH = 1_000_000  # characters of a source, as given
 MAX_PARTS = 20_000  # literals, classes, names and operators of a grammar; subschemas and values of a schema; choices
-MAX_DEPTH = 1_000  # rules or schemas that lead one into the next, which llguidance follows by recursion
+MAX_LITERAL = 100_000  # characters of a text that a grammar leaves no choice in, or of a regular expression
+MAX_DEPTH = 400  # rules that lead one into the next: llguidance follows them by recursion, in 2 MB of stack
 _QUOTED = 160
 
 

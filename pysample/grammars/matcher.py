@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from time import thread_time
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from pysample.text.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 _MAX_READINGS = 256
+_MOST_EFFORT, _MOST_SECONDS = 16, 5
 
 
 class Matcher:
@@ -32,7 +34,8 @@ class Matcher:
         try:
             self._start = Parser.compile(self._grammar)
             self.restart()
-            self._compute_mask()  # A grammar that is too much for the engine mostly shows it here.
+            if self._grammar.written_in != "GBNF":  # Only a mask shows that these match nothing, or never end.
+                self._compute_mask()
         except EngineError as error:
             raise ValueError(f"{kind} cannot be enforced: {error}.") from None
 
@@ -184,14 +187,19 @@ class Matcher:
                 self._read_again()
             return action()
         except EngineError:
-            self._parsers = []
-        try:
-            self._start = Parser.compile(self._grammar)
-            self._read_again()
-            return action()
-        except EngineError as error:
-            self._parsers = []
-            raise ValueError(f"{self._kind} is too complex for the grammar engine at this point: {error}.") from None
+            started = thread_time()
+        for effort in (1, _MOST_EFFORT):
+            try:
+                self._start = Parser.compile(self._grammar, effort)
+                self._read_again()
+                started = thread_time()
+                return action()
+            except EngineError as error:
+                self._parsers, cause = [], error
+            # GBNF that is read a character at a time can need more work, and gets it if that will not take long.
+            if self._grammar.written_in != "GBNF" or (thread_time() - started) * _MOST_EFFORT > _MOST_SECONDS:
+                break
+        raise ValueError(f"{self._kind} is too complex for the grammar engine at this point: {cause}.")
 
     def _read_again(self) -> None:
         self._parsers, self._has_ended = [self._start.copy()], False

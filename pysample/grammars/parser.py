@@ -1,7 +1,7 @@
 """One llguidance parser, whose failures are exceptions and whose rollback is sound."""
 
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pysample.extras import require
 from pysample.grammars.messages import cause_in
@@ -17,9 +17,9 @@ class Grammar(NamedTuple):
 
     text: str
     tables: Tables
+    written_in: Literal["GBNF", "Lark"] | None = None
     refers_to_tokens: bool = False
     has_wildcards: bool = False  # GBNF's !<token>
-    is_as_written: bool = False  # so that its line numbers mean something to the user
 
 
 class EngineError(Exception):
@@ -27,9 +27,14 @@ class EngineError(Exception):
 
 
 @cache
-def _limits() -> Any:
-    # Grammars that are read a character at a time need far more items than the default.
-    return require("llguidance", "grammar").LLParserLimits(step_max_items=2_000_000, verbose_errors=False)
+def _limits(effort: int) -> Any:
+    """Each is a few tenths of a second's work."""
+    return require("llguidance", "grammar").LLParserLimits(
+        initial_lexer_fuel=500_000,
+        max_grammar_size=100_000,
+        step_max_items=300_000 * effort,
+        verbose_errors=False,
+    )
 
 
 class Parser:
@@ -42,10 +47,13 @@ class Parser:
         self._masked_at = masked_at
 
     @classmethod
-    def compile(cls, grammar: Grammar) -> Self:
+    def compile(cls, grammar: Grammar, effort: int = 1) -> Self:
+        """`effort` multiplies the work that the parser may do for one mask."""
         tables = grammar.tables
-        engine = require("llguidance", "grammar").LLMatcher(tables.engine, grammar.text, log_level=0, limits=_limits())
-        _check(engine, with_line=grammar.is_as_written)
+        engine = require("llguidance", "grammar").LLMatcher(
+            tables.engine, grammar.text, log_level=0, limits=_limits(effort)
+        )
+        _check(engine, with_line=grammar.written_in == "Lark")
         if warnings := engine.get_grammar_warnings():  # each tells of something that is not enforced
             raise EngineError(cause_in(warnings[0]))
         return cls(tables, engine)

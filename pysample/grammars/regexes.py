@@ -6,6 +6,8 @@ dialect checks the reply agrees that it matches.
 
 import re
 
+from pysample.grammars.limits import MAX_LITERAL, MAX_PARTS
+
 _SPACE = r"\s\x1c-\x1f"
 # Python 3.11 knows Unicode 14, and takes later letters for unassigned.
 _PYTHON_WORD = r"[[\p{L}\p{N}_]&&\p{age:14.0}]"
@@ -26,7 +28,15 @@ _PART = re.compile(
 )
 _VERBOSE = re.compile(r"\(\?[a-zA-Z]*x[a-zA-Z]*\)")
 _VERBOSE_PART = re.compile(rf"\#[^\n]*|{_PART.pattern}", _PART.flags)
+_IGNORES_CASE = re.compile(r"\(\?[a-z]{0,8}i|/[a-z]{0,8}i[a-z]{0,8}\Z")  # the second as Lark writes it
+_COSTLY = re.compile(r"\\[pPwWD]|\*|(?<!\()\?|\{0?,")
 _MEMBER = re.compile(rf"{_ESCAPE}|\[:\^?[a-z]+:\]|(?<=-)-|[\[\]&~/#\s]", re.DOTALL)
+
+
+def cost_in_parts(pattern: str) -> int:
+    """Roughly. llguidance has no limit on reading one. Large classes, optional items and folding case cost most."""
+    folded_classes = pattern.count("[") if _IGNORES_CASE.search(pattern) else 0
+    return len(pattern) * MAX_PARTS // MAX_LITERAL + 20 * len(_COSTLY.findall(pattern)) + 200 * folded_classes
 
 
 def portable(pattern: str, *, ascii_words: bool = False) -> str:

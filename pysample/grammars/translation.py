@@ -6,8 +6,9 @@ from typing import Any
 from pysample.grammars.gbnf import translate_gbnf
 from pysample.grammars.json_schema import enforceable
 from pysample.grammars.lark import is_lark, literal, translate_lark
+from pysample.grammars.limits import MAX_LITERAL, MAX_PARTS, too_large
 from pysample.grammars.parser import Grammar
-from pysample.grammars.regexes import portable
+from pysample.grammars.regexes import cost_in_parts, portable
 from pysample.grammars.tables import tables_of
 from pysample.text.vocabulary import Vocabulary
 
@@ -20,6 +21,8 @@ def translate(kind: str, source: Any, vocabulary: Vocabulary, end_tokens: frozen
     if kind == "json_schema":
         text = json.dumps({"grammars": [{"json_schema": enforceable(source) | {"x-guidance": _SPACING}}]})
     elif kind == "regex":
+        if cost_in_parts(source) > MAX_PARTS:
+            raise too_large("regex", MAX_LITERAL, r"characters, where each \w, * or ? counts for 100")
         text = f"start: /{portable(source) or '()'}/"
     else:
         text = f"start: CHOICE\nCHOICE: {' | '.join(map(literal, source))}"

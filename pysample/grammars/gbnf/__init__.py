@@ -1,8 +1,9 @@
 """llama.cpp's GBNF, translated into Lark with the same language."""
 
+from pysample.grammars.gbnf import rewrites
+from pysample.grammars.gbnf.extent import check_extent
 from pysample.grammars.gbnf.lexemes import with_lexemes
 from pysample.grammars.gbnf.nodes import Kind, nodes_under
-from pysample.grammars.gbnf.rewrites import drop_dead_ends, loop_tail_calls
 from pysample.grammars.gbnf.syntax import parse
 from pysample.grammars.gbnf.tokens import named_tokens, split_overlaps
 from pysample.grammars.gbnf.writing import as_lark
@@ -19,10 +20,14 @@ def translate_gbnf(source: str, vocabulary: Vocabulary, end_tokens: frozenset[in
     tables = tables_of(vocabulary, end_tokens | named_tokens(references, size))
     if references:
         split_overlaps(references, size, end_tokens, tables.wildcard_probe)
-    if not drop_dead_ends(root):
+    if not rewrites.drop_dead_ends(root):
         raise ValueError(
             "grammar matches no text: every way through root recurses for ever, or needs what nothing matches, "
             "such as an end token or an id that the tokenizer lacks."
         )
-    loop_tail_calls(root)
-    return Grammar(as_lark(with_lexemes(root)), tables, bool(references), has_wildcards)
+    check_extent(root)
+    rewrites.skip_aliases(root)
+    rewrites.count_nested_options(root)
+    rewrites.loop_tail_calls(root)
+    rewrites.gather_text_in_loops(root)
+    return Grammar(as_lark(with_lexemes(root)), tables, "GBNF", bool(references), has_wildcards)

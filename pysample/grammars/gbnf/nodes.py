@@ -1,5 +1,6 @@
 """A grammar as a graph. A reference to a rule is an edge to that rule's node, so recursion is a cycle."""
 
+import math
 from enum import Enum, auto
 from operator import attrgetter
 from typing import Any
@@ -39,5 +40,5 @@ def joined(kind: Kind, parts: list[Node]) -> Node:
     return parts[0] if len(parts) == 1 else Node(kind, parts)
 
 
-def nodes_under(*roots: Node) -> list[Node]:
-    return post_order(roots, attrgetter("parts"))
+def nodes_under(*roots: Node, max_depth: float = math.inf) -> list[Node]:
+    return post_order(roots, attrgetter("parts"), max_depth)

@@ -38,6 +38,14 @@ def drop_dead_ends(root: Node) -> bool:
     return lacking[root] <= 0
 
 
+def skip_aliases(root: Node) -> None:
+    """Refers straight to the alternative of a rule that has only one."""
+    for node in nodes_under(root):
+        node.parts = [
+            part.parts[0] if part.kind is Kind.CHOICE and len(part.parts) == 1 else part for part in node.parts
+        ]
+
+
 def loop_tail_calls(root: Node) -> None:
     """Turns `a ::= x a | y` into `a ::= x* y`, also through other rules.
 
@@ -86,3 +94,43 @@ def _endings(node: Node) -> list[Node]:
     if node.kind is Kind.SEQUENCE:
         return node.parts[-1:]
     return node.parts if node.kind is Kind.CHOICE or node.value == (0, 1) else []
+
+
+def count_nested_options(root: Node) -> None:
+    """Turns `(x (x (x)?)?)?`, as some converters write a maximum length, into `x{0,3}`, which a lexeme can hold."""
+
+    def items(nodes: list[Node]) -> list[object]:
+        return [(node.kind, node.value) if node.kind in (Kind.TEXT, Kind.CHARACTERS) else node for node in nodes]
+
+    for node in nodes_under(root):
+        if node.kind is Kind.REPEAT and node.value == (0, 1) and node.parts[0].kind is Kind.SEQUENCE:
+            *first, rest = node.parts[0].parts or [node]
+            if first and rest is not node and rest.kind is Kind.REPEAT and rest.value[0] == 0 and rest.value[1]:
+                body = rest.parts[0]
+                if items(first) == items(body.parts if body.kind is Kind.SEQUENCE else [body]):
+                    node.become(Node(Kind.REPEAT, [body], (0, rest.value[1] + 1)))
+
+
+def gather_text_in_loops(root: Node) -> None:
+    """Turns `(text | nested)*` into `text* (nested text*)*`, where a whole run of text can be one lexeme."""
+    flat: set[Node] = set()  # with no recursion and no token under them
+    nodes = nodes_under(root)
+    for node in nodes:
+        if node.kind is not Kind.TOKENS and flat.issuperset(node.parts):
+            flat.add(node)
+
+    looked_at = 0
+    for node in nodes:
+        if node in flat or node.kind is not Kind.REPEAT or node.value not in ((0, None), (1, None)):
+            continue
+        body = node.parts[0]
+        if (looked_at := looked_at + len(body.parts)) > _MAX_TERMS:
+            return
+        texts = [part for part in body.parts if part in flat]
+        if body.kind is Kind.CHOICE and texts:
+            once = [part.parts[0] if part.kind is Kind.REPEAT and part.value[0] == 1 else part for part in texts]
+            text, nested = joined(Kind.CHOICE, once), [part for part in body.parts if part not in flat]
+            step = Node(Kind.SEQUENCE, [joined(Kind.CHOICE, nested), Node(Kind.REPEAT, [text], (0, None))])
+            first = Node(Kind.REPEAT, [text], node.value)
+            start = first if node.value[0] == 0 else Node(Kind.CHOICE, [first, step])
+            node.become(Node(Kind.SEQUENCE, [start, Node(Kind.REPEAT, [step], (0, None))]))

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from pysample.grammars.gbnf.nodes import Kind, Node, nodes_under
 from pysample.grammars.lark import literal
+from pysample.grammars.limits import MAX_DEPTH
 
 
 def as_lark(grammar: Node) -> str:
-    nodes = nodes_under(grammar)
+    nodes = nodes_under(grammar, max_depth=MAX_DEPTH)
     terminals: dict[str, str] = {}  # names by definition, so that the engine reads equal ones once
     names: dict[Node, str] = {}
     for node in nodes_under(*(node.value for node in nodes if node.kind is Kind.LEXEME)):
         definition = _definition(node, names.__getitem__)
-        is_plain = node.kind is Kind.TEXT or (node.kind is Kind.CHOICE and len(node.parts) == 1)
-        names[node] = definition if is_plain else terminals.setdefault(definition, f"T{len(terminals)}")
+        names[node] = definition if node.kind is Kind.TEXT else terminals.setdefault(definition, f"T{len(terminals)}")
 
     rules = {node: f"r{number}" for number, node in enumerate(nodes) if node.kind is not Kind.LEXEME}
 

@@ -10,7 +10,7 @@ from pysample.grammars.graphs import post_order
 from pysample.grammars.json_schema.references import Located, References
 from pysample.grammars.json_schema.scalars import MAX_EXACT, Unenforceable, bounds, counts, format_as_schema
 from pysample.grammars.limits import MAX_PARTS, one_line, too_large
-from pysample.grammars.regexes import portable
+from pysample.grammars.regexes import cost_in_parts, portable
 
 # llguidance follows each of these by recursion.
 _MAX_NESTING = 50
@@ -41,6 +41,7 @@ class _Rewriter:
         self._steps: list[str] = []
         self._vertices: list[int | str] = ["root"]
         self._leads_to: dict[int | str, list[int | str]] = {}
+        self._merged: set[int | str] = set()  # those whose $ref llguidance replaces with a copy of its target
 
     def whole(self) -> dict[str, Any]:
         try:
@@ -51,8 +52,16 @@ class _Rewriter:
                 definitions[name] = self._rewrite(target, reference, tag)
         except Unenforceable as error:
             raise ValueError(f"json_schema, at {one_line('/'.join(self._steps), 80)}: {error}.") from None
-        post_order(["root"], lambda vertex: self._leads_to.get(vertex, ()), _MAX_DEPTH)
+        self._check_extent()
         return (root if isinstance(root, dict) else {"allOf": [root]}) | {"$defs": definitions}
+
+    def _check_extent(self) -> None:
+        sizes: dict[int | str, int] = {}
+        for vertex in post_order(["root"], lambda vertex: self._leads_to.get(vertex, ()), _MAX_DEPTH):
+            held = [part for part in self._leads_to.get(vertex, ()) if isinstance(part, int) or vertex in self._merged]
+            sizes[vertex] = 1 + sum(sizes.get(part, 0) for part in held)
+        if sum(sizes.get(name, 0) for name in ["root", *self._names.values()]) > 5 * MAX_PARTS:
+            raise too_large("json_schema", 5 * MAX_PARTS, "parts once each $ref is merged with the keywords beside it")
 
     def _rewrite(self, place: Located, step: str, tag: str | None = None) -> Any:
         """`tag` is a property that becomes required."""
@@ -90,7 +99,10 @@ class _Rewriter:
             kept["const"] = self._checked_values([schema["const"]])[0]
         if "enum" in schema:
             kept["enum"] = self._checked_values(_member(schema, "enum", list))
-        return kept | self._alternatives(place)
+        kept |= self._alternatives(place)
+        if "$ref" in kept and (len(kept) > 1 or self._steps[-1].startswith("allOf")):
+            self._merged.add(self._vertices[-1])
+        return kept
 
     def _each(self, place: Located, keyword: str, tag: str | None = None) -> list[Any]:
         parts = enumerate(_member(place.schema, keyword, list))
@@ -108,7 +120,7 @@ class _Rewriter:
         return f"#/$defs/{self._names[key]}"
 
     def _pattern(self, pattern: str) -> str:
-        self._count(len(pattern) // 4)
+        self._count(20 + cost_in_parts(pattern))
         return portable(pattern, ascii_words=True)
 
     def _checked_values(self, values: list[Any]) -> list[Any]:
@@ -119,6 +131,8 @@ class _Rewriter:
                 self._count(len(value))
                 _check_members(len(value))
                 found += value.values() if isinstance(value, dict) else value
+            elif isinstance(value, str):
+                self._count(len(value) // 64)
             elif isinstance(value, int | float) and not abs(value) <= MAX_EXACT:
                 raise Unenforceable("a value beyond 2**53 cannot be matched exactly")
         return values
@@ -147,6 +161,7 @@ class _Rewriter:
             for key, value in _member(schema, keyword, dict).items():
                 name = key if keyword == "properties" else self._pattern(key)
                 kept.setdefault(keyword, {})[name] = self._rewrite(place.inner(value), f"{keyword}/{key}")
+        self._count(4 * len(kept.get("patternProperties", ())) ** 2)  # llguidance compares them in pairs
         if "additionalProperties" in schema:
             kept["additionalProperties"] = self._one(place, "additionalProperties")
         if "propertyNames" in schema:
