@@ -7,11 +7,13 @@ Sets of bytes are the bits of an int.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from pysample.grammars.gbnf.nodes import Kind, Node, nodes_under
 
-_STEPS = 300_000
+_STEPS = 900_000
 _ANY_TOKEN = 1 << 0xFF  # To the lexer, a token matched by id begins with this byte.
 
 
@@ -64,6 +66,13 @@ def overruns(grammar: Node, budget: Budget) -> dict[Node, set[int]]:
             seen.add(key)
             pending.append(places)
 
+    @cache
+    def begin_after(ends: frozenset[_Junction]) -> int:
+        """Visits the lexemes that can come next, and gives their first bytes."""
+        beginnings = _reach(ends, budget, between_lexemes=True)[0]
+        visit(beginnings)
+        return reduce(or_, {place.takes for place in beginnings}, 0)
+
     while pending:
         for takers in _by_next_byte(pending.pop(), budget):
             # A text that has no rival is read to its end in one step.
@@ -74,14 +83,10 @@ def overruns(grammar: Node, budget: Budget) -> dict[Node, set[int]]:
             places, ends = _reach(finished, budget, between_lexemes=False)
             places += within
             if ends:
-                beginnings = _reach(ends, budget, between_lexemes=True)[0]
-                next_bytes = 0
-                for place in beginnings:
-                    next_bytes |= place.takes
+                next_bytes = begin_after(frozenset(ends))
                 for place in places:
                     if place.takes & next_bytes:
                         found[place.leaf].add(place.offset)
-                visit(beginnings)
             visit(places)
     return found
 
