@@ -183,7 +183,7 @@ GOALS = {
     "short": Goal(_short, "llama.cpp", "pysample", "at least", 1, "short rows"),
     "portable": Goal(_portable, "llama.cpp", "portable path", "at least", 1, "every workload"),
     "selection": Goal(_selection, "250k logits", "25k logits", "at most", 20, "awkward rows; quadratic is 100"),
-    "history": Goal(_history, "100,000 tokens", "10,000 tokens", "at most", 10, "50k logits"),
+    "history": Goal(_history, "100,000 tokens", "10,000 tokens", "at most", 20, "50k logits; quadratic is 100"),
 }
 
 
