@@ -1,7 +1,7 @@
 """One face for the tokenizers that users have: transformers', `tokenizers.Tokenizer` and `llama_cpp.Llama`."""
 
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, MutableMapping
 from threading import RLock
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -164,16 +164,22 @@ def _source_of(tokenizer: object) -> Source:
     )
 
 
+def _place_of(tokenizer: object) -> tuple[MutableMapping[Any, Vocabulary], Any]:
+    """Where a tokenizer's vocabulary is kept for as long as that lives, and under which key."""
+    try:
+        _of_tokenizer.get(tokenizer)
+    except TypeError:  # Up to tokenizers 0.22, a Tokenizer takes no weak reference. Its attributes are not pickled.
+        return getattr(tokenizer, "__dict__", {}), "_pysample_vocabulary"
+    return _of_tokenizer, tokenizer
+
+
 def vocabulary_of(tokenizer: object) -> Vocabulary:
     """The same object for the same tokenizer, until that gains tokens or another end token."""
     if isinstance(tokenizer, Vocabulary):
         return tokenizer
-    try:
-        known = _of_tokenizer.get(tokenizer)
-    except TypeError:  # What cannot be a key, such as a model's name, is no tokenizer either.
-        known = None
-    if known is None:
-        return _of_tokenizer.setdefault(tokenizer, Vocabulary(_source_of(tokenizer)))
+    cache, key = _place_of(tokenizer)
+    if (known := cache.get(key)) is None:
+        return cache.setdefault(key, Vocabulary(_source_of(tokenizer)))
     if not known._source.describes(tokenizer):
-        known = _of_tokenizer[tokenizer] = Vocabulary(_source_of(tokenizer))
+        known = cache[key] = Vocabulary(_source_of(tokenizer))
     return known

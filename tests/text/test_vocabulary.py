@@ -119,6 +119,13 @@ def test_added_tokens_are_noticed(new_tokenizer, kind):
     assert spelt(before, before.encode_bytes("<thé>".encode())).decode() == "<thé>"
 
 
+def test_a_tokenizer_that_cannot_be_a_weak_key(new_tokenizer):
+    tokenizer = new_tokenizer("byte-level transformers")
+    tokenizer.__class__ = type("Unhashable", (type(tokenizer),), {"__hash__": None})
+    assert vocabulary_of(tokenizer) is vocabulary_of(tokenizer)
+    assert vocabulary_of(tokenizer).token_bytes == PIECES
+
+
 def test_another_end_token_is_noticed(new_tokenizer):
     tokenizer = new_tokenizer("byte-level transformers")
     assert vocabulary_of(tokenizer).eos() == [EOS]
@@ -150,7 +157,9 @@ def test_only_recent_requests_are_remembered(new_tokenizer):
 def test_it_outlives_the_tokenizer_and_does_not_keep_it(new_tokenizer, family):
     expected = vocabulary_of(new_tokenizer(family)).encode_bytes(b" the cats")
     tokenizer = new_tokenizer(family)
-    chain, held = SamplerChain(tokenizer=tokenizer), weakref.ref(tokenizer)
+    chain = SamplerChain(tokenizer=tokenizer)
+    tokenizer.witness = set()  # Up to tokenizers 0.22, a Tokenizer takes no weak reference itself.
+    held = weakref.ref(tokenizer.witness)
     del tokenizer
     gc.collect()
     assert held() is None

@@ -1,6 +1,8 @@
 """`tokenizers.Tokenizer`, and transformers' tokenizers with or without one inside."""
 
 import copy
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from pysample.extras import require
@@ -53,8 +55,12 @@ class FastSource(EndsByName):
     def _tokenizer(self, special: bool = True) -> Any:
         if special not in self._assembled:
             tokenizer = require("tokenizers", "onnx").Tokenizer(self._parts[0])
-            tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = self._parts[1:]
-            tokenizer.add_tokens(list(self._added.values()))
+            for name, part in zip(("normalizer", "pre_tokenizer", "decoder"), self._parts[1:], strict=True):
+                if part is not None:  # Up to tokenizers 0.19, None cannot be set.
+                    setattr(tokenizer, name, part)
+            # In the order of their ids. An old add_tokens would make the special ones ordinary.
+            for is_special, run in groupby(self._added.values(), attrgetter("special")):
+                (tokenizer.add_special_tokens if is_special else tokenizer.add_tokens)(list(run))
             tokenizer.encode_special_tokens = not special
             self._assembled[special] = tokenizer
         return self._assembled[special]
