@@ -4,6 +4,7 @@ What they remember is a cache of the history, brought up to date when a mask is 
 and a chain has nothing to commit to them or to undo.
 """
 
+import os
 from operator import is_
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,17 @@ from pysample.settings.rules import grammar_kind
 
 _FOR_EVER = 2**31 - 1
 _NO_IDS = np.empty(0, np.int32)
+
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
 
 
 class History(Protocol):
@@ -43,6 +55,7 @@ class Rules:
         self.trusted = 0
         # False during a call, and so after one that an interrupt cut short. The next then starts from nothing.
         self._is_sound = True
+        self._forks = _forks
 
     @classmethod
     def of(cls, config: Config, earlier: "Rules | None" = None) -> "Rules | None":
@@ -60,24 +73,27 @@ class Rules:
         return cls(plan, Transcript(plan.tags), reader)
 
     def copy(self) -> "Rules":
-        if not self._is_sound:
-            self._start_again()
+        self._mend()
         twin = Rules(self._plan, self._transcript.copy(), self._reader and self._reader.copy())
         twin.trusted = self.trusted
         return twin
 
     # ---- Following the history ----
 
-    def _start_again(self) -> None:
-        self._transcript, self.trusted = Transcript(self._plan.tags), 0
-        if self._reader:
-            self._reader.truncate(-1)
-        self._is_sound = True
+    def _mend(self) -> None:
+        if self._forks != _forks:
+            # A grammar's copies share a lock in the engine, which a thread that the fork left behind may hold for ever.
+            self._reader = self._plan.new_reader()
+            self._forks = _forks
+        if not self._is_sound:
+            self._transcript, self.trusted = Transcript(self._plan.tags), 0
+            if self._reader:
+                self._reader.truncate(-1)
+            self._is_sound = True
 
     def _follow(self, history: History) -> Transcript:
         """Begins a call. The reader may lag behind the transcript, but holds nothing that is not in it."""
-        if not self._is_sound:
-            self._start_again()
+        self._mend()
         self._is_sound = False
         transcript = self._transcript
         start = min(self.trusted, len(transcript.tokens))
