@@ -1,16 +1,15 @@
-"""JSON that fits a schema: llguidance says which tokens may come next, and the chain samples among them.
+"""JSON that fits a schema. The chain masks every token that would break it, and the model is not asked for the keys.
 
-pip install ".[transformers]" llguidance
+pip install ".[transformers,grammar]"
 """
 
-import llguidance.hf
-import llguidance.numpy
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from pysample import SamplerChain
+import pysample
+from pysample.integrations.transformers import model_function
 
-# Every value is bounded, so the text must come to an end.
+# Every value is bounded, so the text must come to an end. A pydantic class would do as well.
 SCHEMA = {
     "type": "object",
     "properties": {
@@ -25,25 +24,9 @@ SCHEMA = {
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
-model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+model = model_function(AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32))
 messages = [{"role": "user", "content": "Describe Paris in JSON."}]
 prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
 
-vocabulary = llguidance.hf.from_tokenizer(tokenizer)
-spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-matcher = llguidance.LLMatcher(vocabulary, llguidance.LLMatcher.grammar_from_json_schema(SCHEMA, defaults=spacing))
-bitmask = llguidance.numpy.allocate_token_bitmask(1, vocabulary.vocab_size)
-
-chain = SamplerChain(min_p=0.1, temperature=0.7, seed=42)
-unread, cache = prompt, None
-with torch.inference_mode():
-    while not matcher.is_stopped():
-        output = model(torch.tensor([unread]), cache=cache)
-        llguidance.numpy.fill_next_token_bitmask(matcher, bitmask)
-        token = chain.sample(output.logits[0, -1], bitmask=bitmask[0])
-        matcher.consume_token(token)
-        unread, cache = [token], output.cache
-
-if matcher.is_error():
-    raise SystemExit(matcher.get_error())
-print(tokenizer.decode(chain.history, skip_special_tokens=True))
+chain = pysample.SamplerChain(tokenizer=tokenizer, json_schema=SCHEMA, min_p=0.1, temperature=0.7, seed=42)
+print("".join(step.text for step in pysample.generate(model, chain, prompt)))

@@ -43,6 +43,8 @@ def translate_lark(source: str, vocabulary: Vocabulary, end_tokens: frozenset[in
         size += 1 + (cost_in_parts(part[0]) if part["pattern"] or part[0] in ("*", "?") else 0)
         if part["defined"]:
             within = [uses.setdefault(part["defined"], [])]
+        elif part["name"] == "temperature" and source[at : at + 8].lstrip().startswith("="):
+            raise ValueError("grammar sets temperature=, which only the chain's own setting can do.")
         elif part["name"]:
             within[-1].append(part["name"])
         elif part[0] in ("(", "[", "{"):

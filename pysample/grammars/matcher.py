@@ -50,6 +50,8 @@ class Matcher:
         # One parser for each reading of the tokens (see `_read_both_ways`), or none when they must be made again.
         self._parsers = [self._start.copy()]
         self._has_ended = False
+        # llguidance miscounts the bytes of an ordinary token that Lark names by its id.
+        self._can_unread = not (self._grammar.written_in == "Lark" and "<[" in self._grammar.text)
 
     def copy(self) -> "Matcher":
         twin = Matcher.__new__(Matcher)
@@ -150,6 +152,7 @@ class Matcher:
                 if as_text and parser.allows(as_text) and parser.allows([tables.wildcard_probe]):
                     readings.append(parser.copy())
                     readings[-1].read(as_text)
+                    self._can_unread = False
                 if parser.read([token]):
                     readings.append(parser)
             if not readings:
@@ -173,7 +176,7 @@ class Matcher:
         self._has_ended = bool(tokens) and tokens[-1] in self._ends
         if count and self._parsers:
             parser, self._parsers = self._parsers[0], []
-            if not self._grammar.refers_to_tokens:
+            if self._can_unread:
                 with suppress(EngineError):
                     parser.unread(count)
                     self._parsers = [parser]

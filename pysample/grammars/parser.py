@@ -31,6 +31,7 @@ def _limits(effort: int) -> Any:
     """Each is a few tenths of a second's work."""
     return require("llguidance", "grammar").LLParserLimits(
         initial_lexer_fuel=500_000,
+        max_items_in_row=8_000,
         max_grammar_size=100_000,
         step_max_items=300_000 * effort,
         verbose_errors=False,
@@ -86,7 +87,7 @@ class Parser:
         engine, count = self._engine, 0
         while True:
             run = tokens[count : count + _RUN]
-            legal = engine.try_consume_tokens(run)
+            legal: int = engine.try_consume_tokens(run)
             _check(engine)
             count += legal
             self._length += legal

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -74,19 +75,22 @@ def _tokenizer(
     # The vocabulary holds the tables, and the garbage collector cannot see a cycle that runs through llguidance.
     weak_vocabulary: Any = weakref.proxy(vocabulary)
 
+    def as_bytes(data: bytes) -> list[int]:
+        return [byte_tokens[byte] for byte in data]
+
     @lru_cache(maxsize=1024)
     def tokenize(text: str) -> list[int]:
         # Only the first token is forced at a time, and text further on cannot change it.
         data = text[: 8 * longest].encode()
-        try:
-            tokens = weak_vocabulary.encode_bytes(data)
-        except ValueError:
-            return [byte_tokens[byte] for byte in data]
-        spelled = []
+        # WordPiece has a space only as the start of a word. llguidance holds back bytes that a token may yet cover.
+        for spelt in (data, data.rstrip(b" "), b""):
+            with suppress(ValueError):
+                tokens = weak_vocabulary.encode_bytes(spelt)
+                break
+        usable: list[int] = []
         for token in tokens:
-            is_text = token not in withheld
-            spelled += [token] if is_text else [byte_tokens[byte] for byte in weak_vocabulary.token_bytes[token]]
-        return spelled
+            usable += as_bytes(weak_vocabulary.token_bytes[token]) if token in withheld else [token]
+        return usable + as_bytes(data[len(spelt) :])
 
     return tokenize
 
@@ -108,7 +112,4 @@ def tables_of(vocabulary: Vocabulary, not_text: frozenset[int]) -> Tables:
         return vocabulary.derived("grammar tables", lambda: Tables(vocabulary, withheld))
     if max(withheld) >= len(vocabulary.token_bytes) + _MAX_PADDING:
         raise ValueError(f"Token {max(withheld)} is far outside the tokenizer's {len(vocabulary.token_bytes)} ids.")
-    # Requests choose these sets, so only the latest few are kept.
-    return vocabulary.derived(
-        "other grammar tables", lambda: lru_cache(_KEPT_TABLES)(lambda ids: Tables(vocabulary, ids))
-    )(withheld)
+    return vocabulary.recent("other grammar tables", withheld, lambda: Tables(vocabulary, withheld), _KEPT_TABLES)

@@ -36,6 +36,7 @@ def tagged(tag, **more):
         ({"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}, ["0", str(2**59)], [str(2**63)]),
         ({"type": "number", "maximum": 1e308}, ["1.5"], ["1e309"]),
         ({"type": "string", "maxLength": 2.0, "minLength": 1}, ['"é日"', r'"\n"'], ['""', '"abc"']),
+        ({"type": "array", "maxItems": 2 * 10**9}, ["[1, 1]"], ["1"]),
         ({"type": "array", "maxItems": 2**31 - 1, "uniqueItems": False}, ["[1, 1]"], ["1"]),
         ({"type": "string", "pattern": r"b\d"}, ['"ab1c"'], ['"b"', '"b٣"']),
         ({"type": "string", "pattern": r"^\D\W$"}, ['"a-"'], ['"٣-"', '"aé"']),

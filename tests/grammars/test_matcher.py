@@ -97,6 +97,7 @@ def test_choices(matcher):
         ({"grammar": ""}, "no rule named root"),
         ({"grammar": "start: x\nx: other"}, "line 2.*other"),
         ({"grammar": 'start: %json {"not": {}}'}, "not cannot be enforced"),
+        ({"grammar": 'start: a\na[temperature=0.5]: "a"'}, "temperature"),
         ({"regex": "(a"}, "unclosed group"),
         ({"regex": r"(a)\1"}, "backreferences"),
         ({"regex": r"a\bb"}, r"\\b"),
@@ -218,6 +219,9 @@ def test_a_mask_from_before_a_rollback_is_not_given_again(matcher):
         {"json_schema": {"type": "array", "items": {"anyOf": [{"enum": [" the cat", 12]}, {"$ref": "#"}]}}},
         {"grammar": 'root ::= ("(" root ")" | "[" root "]" | [a-c]+ "c")*'},
         {"grammar": 'root ::= <s> !<s>{0,3} [a-t]{2} <s> " the"'},
+        {"grammar": 'root ::= ("a" <s> <[98]> | <[99-100]> "e" | "z" !<s>)*'},
+        {"grammar": 'start: ("a" <s> "b" | "c" <[100]> "e" | /[x-z]+/ <s>)*'},
+        {"grammar": 'start: ("a" <s> "b" | /[x-z]+/ <s>)*'},
         {"grammar": 'start: (a "!")+\na[stop="c"]: /[ab]*/ \n'},
     ],
 )

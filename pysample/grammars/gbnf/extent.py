@@ -15,13 +15,13 @@ def check_extent(root: Node) -> None:
         if not node.parts:
             shortest[node], optional[node] = 0 if node.kind is Kind.SEQUENCE else node.length(), 1
         elif node.kind is Kind.SEQUENCE:
-            shortest[node] = sum(shortest.get(part, 1) for part in node.parts)
             runs = [list(run) for skips, run in groupby(node.parts, lambda part: shortest.get(part) == 0) if skips]
             optional[node] = max([sum(map(optional.__getitem__, run)) for run in runs], default=1)
+            shortest[node] = sum(shortest.get(part, 1) for part in node.parts)
         else:
             least = node.value[0] if node.kind is Kind.REPEAT else 1
-            shortest[node] = least * min(shortest.get(part, 1) for part in node.parts)
             optional[node] = max([optional[part] for part in node.parts if shortest.get(part) == 0], default=1)
+            shortest[node] = least * min(shortest.get(part, 1) for part in node.parts)
         if shortest[node] > MAX_LITERAL:
             raise too_large("grammar", MAX_LITERAL, "characters in a rule's shortest text")
         if optional[node] > _MAX_OPTIONAL:

@@ -166,7 +166,7 @@ def _bytes_at(leaf: Node, offset: int) -> int:
     if leaf.kind is Kind.TOKENS:
         return _ANY_TOKEN
     if leaf.kind is Kind.TEXT:
-        return 1 << leaf.value[offset].encode()[0]
+        return 1 << str.encode(leaf.value[offset])[0]
     taken = 0
     for first, last in leaf.value:
         taken |= (2 << chr(last).encode()[0]) - (1 << chr(first).encode()[0])

@@ -219,7 +219,7 @@ class _Reader:
     def _error(self, problem: str) -> ValueError:
         line = len(re.findall(r"\r\n?|\n", self._source[: self._at])) + 1
         rest = re.split(r"[\r\n]", self._source[self._at : self._at + 30])[0]
-        return ValueError(f"grammar, line {line}, at {repr(rest) if rest else 'its end'}: {problem}.")
+        return ValueError(f"grammar, line {line}, at {one_line(repr(rest), 40) if rest else 'its end'}: {problem}.")
 
 
 def _code_point(written: str) -> int:

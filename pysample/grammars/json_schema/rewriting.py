@@ -50,6 +50,8 @@ class _Rewriter:
             for name, target, reference, tag in self._to_define:
                 self._vertices = [name]
                 definitions[name] = self._rewrite(target, reference, tag)
+        except RecursionError:  # in quoting a value
+            raise ValueError("json_schema is nested too deeply.") from None
         except Unenforceable as error:
             raise ValueError(f"json_schema, at {one_line('/'.join(self._steps), 80)}: {error}.") from None
         self._check_extent()
@@ -57,15 +59,16 @@ class _Rewriter:
 
     def _check_extent(self) -> None:
         sizes: dict[int | str, int] = {}
-        for vertex in post_order(["root"], lambda vertex: self._leads_to.get(vertex, ()), _MAX_DEPTH):
+        roots: list[int | str] = ["root"]
+        for vertex in post_order(roots, lambda vertex: self._leads_to.get(vertex, ()), _MAX_DEPTH):
             held = [part for part in self._leads_to.get(vertex, ()) if isinstance(part, int) or vertex in self._merged]
             sizes[vertex] = 1 + sum(sizes.get(part, 0) for part in held)
-        if sum(sizes.get(name, 0) for name in ["root", *self._names.values()]) > 5 * MAX_PARTS:
+        if sum(sizes.get(name, 0) for name in [*roots, *self._names.values()]) > 5 * MAX_PARTS:
             raise too_large("json_schema", 5 * MAX_PARTS, "parts once each $ref is merged with the keywords beside it")
 
     def _rewrite(self, place: Located, step: str, tag: str | None = None) -> Any:
         """`tag` is a property that becomes required."""
-        self._count(1)
+        self._count(3)
         self._leads_to.setdefault(self._vertices[-1], []).append(self._size)
         self._vertices.append(self._size)
         self._steps.append(step)
@@ -90,9 +93,11 @@ class _Rewriter:
             kept["$ref"], tag = self._reference(place, tag), None
         typed = {"type": schema["type"]} if "type" in schema else {}
         of_format = format_as_schema(schema)
+        limits = counts(schema) | bounds(schema)
+        self._count(15 * bool(of_format) + len(limits))
         if all_of := self._each(place, "allOf") + [typed | of_format] * bool(of_format):
             kept["allOf"] = all_of
-        kept |= typed | counts(schema) | bounds(schema) | self._array(place) | self._object(place, tag)
+        kept |= typed | limits | self._array(place) | self._object(place, tag)
         if "pattern" in schema:
             kept["pattern"] = self._pattern(_member(schema, "pattern", str))
         if "const" in schema:

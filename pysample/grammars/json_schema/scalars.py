@@ -8,6 +8,7 @@ from pysample.grammars.limits import one_line
 
 MAX_EXACT = 2**53  # llguidance holds numbers as doubles
 _MAX_BOUND = 10**18  # and their whole parts in 64 bits
+_MAX_ITEMS = 10_000  # Before 1.9, llguidance makes room for each, and aborts the process if there is none.
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 
 
@@ -20,10 +21,13 @@ def counts(schema: dict[str, Any]) -> dict[str, int]:
     for keyword, count in given.items():
         if count < 0 or count % 1:
             raise Unenforceable(f"{keyword} must be a whole number of at least 0")
-        if keyword.startswith("min") and count >= 2**31 - 1:
+        if keyword.startswith("min") and count > (_MAX_ITEMS if keyword == "minItems" else 2**31 - 2):
             raise Unenforceable(f"{keyword} is too large")
     # Generators write the largest int for "no limit", and no history is that long.
-    return {keyword: int(count) for keyword, count in given.items() if count < 2**31 - 1}
+    kept = {keyword: int(count) for keyword, count in given.items() if count < 2**31 - 1}
+    if "maxItems" in kept:
+        kept["maxItems"] = min(kept["maxItems"], _MAX_ITEMS)
+    return kept
 
 
 def bounds(schema: dict[str, Any]) -> dict[str, float]:
