@@ -31,5 +31,5 @@ run_tests tests/runtimes/test_onnxruntime_genai.py
 oldest mlx-lm
 oldest transformers --requirement .ci/floors.txt
 run_tests tests/runtimes/test_mlx_lm.py tests/runtimes/test_transformers_*.py
-# This file skips the architectures that the release lacks.
-.venv/bin/pytest -q tests/runtimes/test_model_functions.py
+# These skip the architectures and tokenizers that the release lacks.
+.venv/bin/pytest -q tests/runtimes/test_model_functions.py tests/text

@@ -99,7 +99,11 @@ def _draw(
     samplers: list[Sampler], rows: Rows, masks: list[Mask | None], request: Request, threads: int, undo: list[Step]
 ) -> list[Any]:
     constraints = _constraints(samplers, rows.shape[1], threads)
-    masks = [masked_by(constraint, mask, rows.shape[1]) for constraint, mask in zip(constraints, masks, strict=True)]
+    for row, constraint in enumerate(constraints):
+        try:
+            masks[row] = masked_by(constraint, masks[row], rows.shape[1])
+        except ValueError as error:
+            raise errors.in_row(error, row) from None
     engines = [sampler.engine for sampler in samplers]
     if all(engine.direct for engine in engines):
         out = draw_together(engines, rows, masks, request, threads)

@@ -21,7 +21,7 @@ from pysample.rules import Rules
 from pysample.settings import BACKENDS, Backend, ChainChanges, Settings
 from pysample.settings.config import Config
 from pysample.settings.stages import Stage
-from pysample.state import explaining, speculation, stored
+from pysample.state import explaining, forcing, speculation, stored
 from pysample.state.gate import all_at_once, locked
 from pysample.state.sampler import Sampler
 from pysample.state.streams import Streams
@@ -57,6 +57,8 @@ class SamplerChain(Importers):
     """
 
     __slots__ = ("_gate_address", "_sampler")  # the core reads the first by name, for batches
+    _gate_address: int
+    _sampler: Sampler
 
     def __init__(
         self,
@@ -114,10 +116,10 @@ class SamplerChain(Importers):
         token: int
         if allow is None and bitmask is None and deny is None and u is None and accept is True:
             token = _sample(self._gate_address, logits)
-            return token if token >= 0 else self._draw(logits, None, None, None, PLAIN)[0]
+            return token if token >= 0 else int(self._draw(logits, None, None, None, PLAIN)[0])
         given, accept = -1.0 if u is None else values.uniform(u), not not accept  # noqa: SIM208
         token = _sample_with(self._gate_address, logits, allow, bitmask, deny, given, accept, -1, 0, 0)
-        return token if token >= 0 else self._draw(logits, allow, bitmask, deny, Request(given, accept))[0]
+        return token if token >= 0 else int(self._draw(logits, allow, bitmask, deny, Request(given, accept))[0])
 
     def sample_logprobs(
         self,
@@ -152,7 +154,7 @@ class SamplerChain(Importers):
         limit = values.whole("limit", limit)
         if self._sampler.rules is None or self._sampler.gate.is_open:
             return []
-        return self._all_or_nothing(Sampler.take_forced, limit)
+        return self._all_or_nothing(forcing.take_forced, limit)
 
     def verify(self, logits: Any, guesses: Any, *, proposed: Iterable[Distribution] | None = None) -> list[int]:
         """Check a draft's guesses against `logits`, which has one row more. Returns the tokens recorded.
@@ -181,12 +183,12 @@ class SamplerChain(Importers):
     def distribution(self, logits: Any, *, allow: Any = None, bitmask: Any = None, deny: Any = None) -> Distribution:
         """What the next `sample` would draw from."""
         row, mask = self._read(logits, allow, bitmask, deny)
-        return self._locked(lambda sampler: sampler.engine.distribution(row, sampler.ruled(row, mask)))
+        return self._locked(Sampler.distribution, row, mask)
 
     def filter(self, logits: Any, *, allow: Any = None, bitmask: Any = None, deny: Any = None) -> NDArray[np.float32]:
         """A full-width row whose softmax is that distribution: 0 at the maximum, -inf where removed."""
         row, mask = self._read(logits, allow, bitmask, deny)
-        ids, shifted = self._locked(lambda sampler: sampler.engine.survivors(row, sampler.ruled(row, mask)))
+        ids, shifted = self._locked(Sampler.survivors, row, mask)
         filtered = np.full(len(row), -np.inf, np.float32)
         filtered[ids.astype(np.intp)] = np.maximum(shifted, _LOWEST_FLOAT32, out=shifted).astype(np.float32)
         return filtered
@@ -203,7 +205,7 @@ class SamplerChain(Importers):
     @property
     def history(self) -> list[int]:
         """Every token recorded, the prompt's included, oldest first."""
-        return self._reading(lambda sampler: sampler.engine.history())
+        return self._reading(Sampler.history)
 
     def accept(self, ids: Any, *, logits: Any = None, allow: Any = None, bitmask: Any = None, deny: Any = None) -> None:
         """Record generated tokens: one id or many.
@@ -283,7 +285,8 @@ class SamplerChain(Importers):
 
     def _attributes(self) -> dict[str, Any]:
         """What a subclass or the user has put on this object."""
-        in_dict, in_slots = object.__getstate__(self)  # type: ignore[misc]
+        state: Any = object.__getstate__(self)
+        in_dict, in_slots = state
         return (in_dict or {}) | {name: value for name, value in in_slots.items() if name not in SamplerChain.__slots__}
 
     def _set_attributes(self, attributes: dict[str, Any]) -> None:

@@ -18,12 +18,16 @@ def stage_name(stage: Stage) -> str:
 def _wants_history(stage: Stage) -> bool:
     if isinstance(stage, str) or (isinstance(stage, partial) and "history" in stage.keywords):
         return False
-    from inspect import signature
+    from inspect import Parameter, signature
 
     try:
-        return "history" in signature(stage).parameters
+        parameters = signature(stage).parameters
     except ValueError:  # a function written in C
         return False
+    # As one of the first two, it is only the user's name for the ids or the logits.
+    return "history" in parameters and (
+        parameters["history"].kind is Parameter.KEYWORD_ONLY or "history" not in list(parameters)[:2]
+    )
 
 
 class UserStages:

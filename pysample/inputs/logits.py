@@ -38,7 +38,7 @@ def _meet_ml_dtypes(bfloat16: np.dtype[Any]) -> None:
 def _unmasked(logits: Any) -> Any:
     """With -inf wherever a masked array hides a logit. Converting to an array would drop the masks."""
     if isinstance(logits, ndarray) and hasattr(logits, "filled"):
-        return np.ma.filled(logits.astype(np.float32), -np.inf) if logits.dtype.kind in "fiV" else logits
+        return np.ma.filled(logits.astype(np.float32), -np.inf) if logits.dtype.kind in "fiVO" else logits
     is_nested = isinstance(logits, list | tuple) and logits and not isinstance(logits[0], float | int | np.generic)
     return [_unmasked(row) for row in logits] if is_nested else logits
 

@@ -49,7 +49,7 @@ def _read_bitmask(bitmask: Any, width: int) -> NDArray[Any]:
             raise TypeError(f"bitmask must be 32-bit words, not {words.dtype.name}.")
         if words.itemsize > 4 and words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
             raise ValueError("bitmask must be 32-bit words, but holds larger numbers.")
-    if len(words) == width > _FEW and _true_value(words) == 1:
+    if len(words) == width > _FEW and _true_value(words) in (1, 255):
         raise ValueError("bitmask has a 0 or 1 for each token, not a bit. Pass it as booleans in allow=.")
     ready: NDArray[Any] = words.astype(_WORDS, order="C", copy=False)
     return ready
@@ -60,7 +60,7 @@ def refuse_mask_of_integers(name: str, ids: NDArray[Any], is_full_width: bool) -
     is_long = len(ids) > _FEW
     if not (is_full_width or is_long) or (true := _true_value(ids)) is None:
         return
-    if true == 1 or (is_full_width and is_long) or (true in _TRUE_AS_INTEGER and (is_full_width or 0 in ids)):
+    if true in _TRUE_AS_INTEGER or (is_full_width and is_long):
         raise ValueError(
             f"{name} holds {len(ids)} numbers that are all 0 or {true}, which is ambiguous. "
             "Pass a mask as booleans, or ids as a range or without repeats."

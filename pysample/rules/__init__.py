@@ -151,10 +151,6 @@ class Rules:
             bits = masks.both(bits, plan.allowed)
         return Constraint(bits, False, free_draws if bits is None else 0, watched, plan.highest)
 
-    def certain_token(self, history: History, constraint: Constraint) -> int | None:
-        """The token, if the constraint allows exactly one."""
-        return None if constraint.bits is None else masks.sole_token(constraint.bits)
-
     def check(self, history: History, tokens: list[int]) -> None:
         """Raises ValueError if these may not be accepted next as generated tokens. Only a grammar refuses any.
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample import errors
-from pysample.engines.base import PLAIN, Drawn, Engine, Request, Step
+from pysample.engines.base import Drawn, Engine, Floats, Request, Step
 from pysample.engines.native.faults import out_of_memory
 from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask, narrowed
+from pysample.results import Distribution
 from pysample.rules import Constraint, Rules
 from pysample.settings.config import Config
 from pysample.state.gate import Gate, all_at_once
@@ -61,29 +62,20 @@ class Sampler:
         self.reopen(constraint, drawn[0])
         return drawn
 
-    def take_forced(self, limit: int, undo: list[Step]) -> list[int]:
-        undo += self.undoing()
-        config, tokens = self.engine.config, list[int]()
-        while self.rules and len(tokens) < limit and (constraint := self.constraint()):
-            token = self.rules.certain_token(self.engine, constraint)
-            if token is None or token in config.values.eos_token_ids:
-                break
-            # Any finite row gives this draw. The stages run too, since they may ban the token, and a picker learns.
-            row = np.zeros(max(token, next(reversed(config.values.logit_bias), 0)) + 1, np.float16)
-            try:
-                self.engine.draw(row, Mask(token, token + 1, overrides=constraint.overrides), PLAIN)
-            except ValueError as error:
-                if error.args != (errors.NOTHING_LEFT,):
-                    raise
-                break
-            tokens.append(token)
-        return tokens
+    def distribution(self, row: Row, mask: Mask | None) -> Distribution:
+        return self.engine.distribution(row, self.ruled(row, mask))
+
+    def survivors(self, row: Row, mask: Mask | None) -> tuple[NDArray[Any], Floats]:
+        return self.engine.survivors(row, self.ruled(row, mask))
 
     # ---- History ----
 
+    def history(self) -> list[int]:
+        return self.engine.history()
+
     def undoing(self) -> list[Step]:
         """The steps back to this point, for a call that draws more than once."""
-        steps = [self.engine.undoing(), partial(setattr, self, "streams", self.streams), self.gate.close]
+        steps: list[Step] = [self.engine.undoing(), partial(setattr, self, "streams", self.streams), self.gate.close]
         return [*steps, partial(setattr, self.rules, "trusted", self.rules.trusted)] if self.rules else steps
 
     def accept(self, tokens: NDArray[np.int32], generated: bool) -> None:
@@ -113,7 +105,7 @@ class Sampler:
     def update(self, changes: dict[str, Any]) -> None:
         config = Config(changes, self.engine.config)
         rules = Rules.of(config, self.rules)
-        if rules:
+        if rules and rules is not self.rules:
             rules.check(self.engine, [])  # a new grammar must fit the reply so far
         self._change(self.engine.updating(config), rules=rules)
 

@@ -42,7 +42,7 @@ def _whole_numbers(plain: dict[str, Any], name: str, highest: int, length: int |
     if not isinstance(numbers, list) or set(map(type, numbers)) - {int} or length not in (None, len(numbers)):
         raise ValueError(f"{name} is not a list of whole numbers of the right length")
     values.whole_numbers(name, numbers, highest)
-    return numbers
+    return list(numbers)
 
 
 def _generator(plain: dict[str, Any], name: str) -> list[int]:

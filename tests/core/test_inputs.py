@@ -221,6 +221,8 @@ def test_a_mask_may_be_an_iterator(make):
         ({"deny": np.arange(700) % 2}, ValueError, "deny holds .*ambiguous"),
         ({"deny": [3, 700]}, ValueError, "deny has id 700, outside"),
         ({"deny": np.arange(600, 701)}, ValueError, "deny has id 700, outside"),
+        ({"allow": np.full(690, 255, np.uint8)}, ValueError, "ambiguous"),
+        ({"bitmask": np.arange(700, dtype=np.int32) % 2 * 255}, ValueError, "not a bit"),
         ({"deny": [-1]}, ValueError, "deny has id -1, outside"),
         ({"deny": range(700)}, ValueError, "No token is left"),
         ({"deny": 5}, TypeError, "deny must be ids"),

@@ -100,6 +100,10 @@ def test_a_stage_gets_the_history_of_the_chain_that_runs_it(make):
     assert sample_batch([chain, twins[0]], [[3, 2, 1]] * 2).tolist() == [1, 0]
 
 
+def test_the_logits_may_be_called_history(make):
+    assert make([lambda ids, history: -history, "temperature"], temperature=0).sample([3, 2, 1]) == 2
+
+
 def test_a_history_that_the_user_has_bound_is_kept(make):
     bound = np.array([0])
     bound.flags.writeable = False

@@ -59,11 +59,10 @@ class ReferenceEngine(Engine):
         if not isinstance(start, State):
             start = _with_fresh_picker(State(seeded_words(start), seeded_words(start), [], [], []), config)
         self.config, self._user_stages, self._state = config, UserStages(config.stages), start
-        self._state = self.state()
 
     def state(self) -> State:
-        *lists, learned = self._state
-        return State(*map(list, lists), [list(numbers) for numbers in learned])  # type: ignore[call-arg]
+        draws, coins, history, generated, learned = self._state
+        return State(list(draws), list(coins), list(history), list(generated), [list(numbers) for numbers in learned])
 
     def copy(self, seed: int | None) -> Self:
         state = self._state
