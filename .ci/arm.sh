@@ -28,7 +28,7 @@ chmod +x "$ARM/python"
 git ls-files pysample | xargs cp --parents --target-directory "$SITE"
 "$ARM/python" -c 'import runpy, sys; runpy.run_path("csrc/build_ffi.py")["ffibuilder"].emit_c_code(sys.argv[1])' "$ARM/core.c"
 # shellcheck disable=SC2046
-aarch64-linux-gnu-gcc $(python3 -c 'import setup; print(*setup.GCC_FLAGS)') -shared -fPIC -DPy_LIMITED_API=0x030b0000 \
+aarch64-linux-gnu-gcc $(python3 -c 'import setup; print(*setup.GCC_FLAGS)') -shared -fPIC -DPS_STABLE_ABI \
     -Icsrc -I"$SITE/numpy/_core/include" -I"$SYSTEM/usr/include/python3.11" -idirafter "$SYSTEM/usr/include" \
     "$ARM/core.c" csrc/*/*.c -o "$SITE/pysample/_core.abi3.so"
 

@@ -8,7 +8,7 @@ import numpy
 from cffi import FFI
 
 CSRC = Path("csrc")
-STABLE_ABI = [] if sysconfig.get_config_var("Py_GIL_DISABLED") else [("Py_LIMITED_API", "0x030b0000")]
+STABLE_ABI = [] if sysconfig.get_config_var("Py_GIL_DISABLED") else [("PS_STABLE_ABI", None)]
 
 ffibuilder = FFI()
 for header in ("pysample.h", "binding/binding.h"):

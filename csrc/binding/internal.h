@@ -2,6 +2,10 @@
 #ifndef PS_BINDING_INTERNAL_H
 #define PS_BINDING_INTERNAL_H
 
+/* Here and not by flag: under this version Python.h leaves out headers that the code of an older cffi needs. */
+#ifdef PS_STABLE_ABI
+#define Py_LIMITED_API 0x030b0000
+#endif
 #include <Python.h>
 
 #include "base/numbers.h"

@@ -56,5 +56,5 @@ $(OUT)/simde.o: $(ROOT)/csrc/simd/avx512.c $(HEADERS)
 # Only for its warnings: the Python tests run it.
 .PHONY: binding
 binding:
-	$(CC) $(FLAGS) -fsyntax-only -DPy_LIMITED_API=0x030b0000 $(wildcard $(ROOT)/csrc/binding/*.c) \
+	$(CC) $(FLAGS) -fsyntax-only -DPS_STABLE_ABI $(wildcard $(ROOT)/csrc/binding/*.c) \
 		$(shell $(PYTHON) -c 'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')

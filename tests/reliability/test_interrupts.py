@@ -72,7 +72,7 @@ def interrupted(call, step):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
         frame.f_trace_opcodes = True
-        if event == "opcode":
+        if event == "opcode" and frame.f_lineno:  # a generator that is being discarded has no line, and hears no signal
             if len(places) == step:
                 raise KeyboardInterrupt
             places.append((frame.f_code, frame.f_lasti))
