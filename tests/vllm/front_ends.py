@@ -53,7 +53,7 @@ class Offline:
     def __init__(self, path, options):
         configure = CpuPlatform.check_and_update_config
 
-        def run_ahead(config):
+        def run_ahead(platform, config):
             """On a GPU the scheduler plans a step before the last one's tokens are in. On a CPU it has to be told."""
             configure(config)
             config.scheduler_config.async_scheduling = True

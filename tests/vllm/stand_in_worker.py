@@ -3,9 +3,11 @@
 The scheduler, the model runner and the sampler stay vLLM's own, with their kernels in Triton's interpreter.
 """
 
+import functools
+
 import torch
 import triton.language
-from triton.runtime.interpreter import InterpreterBuilder
+from triton.runtime import interpreter
 from vllm import _cpu_ops
 from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackendImpl
 from vllm.v1.worker.cpu_worker import CPUWorker
@@ -32,7 +34,7 @@ def attention(self, layer, query, key, value, cache, step, output, **_):
     return output
 
 
-def binary_op(self, left, right, operation, as_shipped=InterpreterBuilder.binary_op):
+def binary_op(self, left, right, operation, as_shipped=interpreter.InterpreterBuilder.binary_op):
     """The interpreter gives a comparison the type of its operands, and later refuses the result as a mask."""
     result = as_shipped(self, left, right, operation)
     if result.data.dtype == bool:
@@ -42,7 +44,10 @@ def binary_op(self, left, right, operation, as_shipped=InterpreterBuilder.binary
 
 class Worker(CPUWorker):
     def __init__(self, *args, **kwargs):
-        InterpreterBuilder.binary_op = binary_op
+        interpreter.InterpreterBuilder.binary_op = binary_op
+        # The interpreter would patch all of Triton's language anew for each call, which takes most of a step.
+        interpreter._patch_lang = functools.cache(interpreter._patch_lang)
+        interpreter._LangPatchScope.restore = lambda self: None
         CPUAttentionBackendImpl.forward = attention
         CPUAttentionBackendImpl.do_kv_cache_update = remember
         _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None

@@ -21,7 +21,7 @@ class Seen(NamedTuple):
 
 
 class Witness(LogitsProcessor):
-    """A request may also ask for a NaN in the row after so many tokens, as from a model that overflows."""
+    """A request may also ask for a row of NaN after so many tokens, as from a model that overflows."""
 
     def __init__(self, vllm_config, req_states):
         self.states, self.arguments = req_states, {}
@@ -39,7 +39,7 @@ class Witness(LogitsProcessor):
             tokens = self.states.all_token_ids.gpu[slot, : length - guesses].tolist()
             tokens += ctx.input_ids[row + 1 - guesses : row + 1].tolist()
             if self.arguments[slot].get("nan_after") == length - prompt:
-                logits[row, 5] = np.nan
+                logits[row] = np.nan
             label, copy = self.arguments[slot].get("label"), logits[row].numpy().copy()
             seen.append(Seen(label, tuple(tokens), copy, guesses, length < prefill, prefill > prompt))
         with self.file.open("ab") as file:
