@@ -4,6 +4,8 @@ import copy
 import gc
 import json
 import random
+import shutil
+from importlib.resources import files
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,10 +15,12 @@ import torch
 from tiny_served_model import END, WIDTH
 from vllm import EngineArgs, SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
+from vllm.tokenizers.mistral import MistralTokenizer
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext
 
 from pysample import SamplerChain
 from pysample.integrations.vllm import FAILED, ChainLogitsProcessor
+from pysample.integrations.vllm.served import ServedModel
 
 SLOTS, PROMPT = 8, [7, 8, 9]
 LEARNS = {"mirostat": 2, "mirostat_eta": 0.5, "xtc_probability": 0.5}
@@ -193,6 +197,13 @@ def test_what_slips_past_the_front_end_fails_its_request_alone_and_for_good(runn
     runner.step(2, 1, times=2)
     assert runner.tokens[2] == [*PROMPT, *model.tokenizer.encode(FAILED), END]
     assert runner.tokens[1] == plain_loop(LEARNS, 1, 4)
+
+
+def test_tokenizers_of_vllms_own(tmp_path):
+    shutil.copy(files("mistral_common") / "data" / "tokenizer.model.v1", tmp_path)
+    mistral = MistralTokenizer.from_pretrained(tmp_path)
+    assert mistral.decode(ServedModel(32_000, mistral).failure_tokens) == FAILED
+    assert ServedModel(32_000, object()).vocabulary is None
 
 
 def test_memory_is_bounded_over_100_000_requests(runner):

@@ -14,9 +14,9 @@ FAILED = "\uffff"
 
 
 def _readable(tokenizer: Any) -> Vocabulary | None:
-    """vLLM has tokenizer classes of its own, such as Mistral's. Settings that need no text work with those too."""
+    """vLLM has tokenizer classes of its own, and takes more from plug-ins. Settings that need no text work with any."""
     try:
-        vocabulary = vocabulary_of(tokenizer)
+        vocabulary = vocabulary_of(getattr(tokenizer, "transformers_tokenizer", tokenizer))  # as Mistral's has
         vocabulary.text_bytes(0)  # builds its tables now, and not between two steps
     except Exception as error:
         logger.warning("pysample cannot read this tokenizer, and will refuse settings that need text: %s", error)
