@@ -53,3 +53,4 @@ class Worker(CPUWorker):
         _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
         torch.ops._C.init_cpu_memory_env = lambda nodes: None
         super().__init__(*args, **kwargs)
+        self.vllm_config.instance_id += str(self.rank)  # as if each rank had been started on a host of its own

@@ -112,9 +112,8 @@ def test_requests_match_a_plain_loop(engine, crowd):
     assert person.finish_reason == "stop" and json.loads(person.text).keys() == {"name", "age"}
 
 
-def test_the_crowd_was_chunked_cached_preempted_and_guessed(engine, crowd):
+def test_the_crowd_was_chunked_preempted_and_guessed(engine, crowd):
     assert any(row.thrown_away for request, _ in crowd.opted_in for row in engine.seen(request))
-    assert any(choice.cached for _, choice in crowd.opted_in)
     assert any(row.resumed for request, _ in crowd.opted_in for row in engine.seen(request))
     if "speculative_config" in engine.options:
         guesses_were_right = {
@@ -138,6 +137,14 @@ def test_choices_have_their_own_seeds_and_survive_preemption(engine, settings):
     (choices,) = engine.complete(request)
     assert any(row.resumed for row in engine.seen(request))
     assert [choice.tokens for choice in choices] == [engine.plain_loop(request, 11 + index) for index in range(4)]
+
+
+def test_a_cached_prefix_is_in_the_history(engine):
+    for seed in (1, 2):
+        request = engine.request({"repeat_penalty": 9, "repeat_last_n": -1}, TEXT[::-1], seed=seed)
+        ((choice,),) = engine.complete(request)
+        assert choice.tokens == engine.plain_loop(request)
+    assert choice.cached >= 32
 
 
 UNSEEDED_REPLIES = set()  # of every engine so far: they are replicas with one configuration

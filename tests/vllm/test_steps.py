@@ -202,7 +202,7 @@ def test_what_slips_past_the_front_end_fails_its_request_alone_and_for_good(runn
 def test_tokenizers_of_vllms_own(tmp_path):
     shutil.copy(files("mistral_common") / "data" / "tokenizer.model.v1", tmp_path)
     mistral = MistralTokenizer.from_pretrained(tmp_path)
-    assert mistral.decode(ServedModel(32_000, mistral).failure_tokens) == FAILED
+    assert mistral.decode(ServedModel(32_000, mistral).failure_tokens, skip_special_tokens=True) == FAILED
     assert ServedModel(32_000, object()).vocabulary is None
 
 
