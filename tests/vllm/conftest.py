@@ -17,7 +17,6 @@ if any(distributions(name="vllm")):
         "OMP_NUM_THREADS": "1",
         # Nothing leaves this machine.
         "VLLM_HOST_IP": "127.0.0.1",
-        "VLLM_LOOPBACK_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",

@@ -215,6 +215,7 @@ REFUSALS = [
     ({"seed": 1}, {}, "request's own seed"),
     ({"backend": "numpy"}, {}, "backend"),
     ({"logit_bias": {str(WIDTH): 1}}, {}, str(WIDTH)),
+    ({"regex": "a", "eos_token_ids": [5]}, {}, "stop_token_ids"),
     ({"regex": "(a"}, {}, "regex"),
     ({"json_schema": {"type": "colour"}}, {}, "colour"),
     ({}, {"temperature": 0.5}, "own temperature"),

@@ -13,6 +13,7 @@ from vllm import envs
 from vllm.v1.engine.input_processor import InputProcessor
 
 from pysample.chain import SamplerChain
+from pysample.grammars import KINDS
 from pysample.integrations.vllm import settings
 from pysample.integrations.vllm.served import FAILED, ServedModel
 
@@ -62,8 +63,11 @@ def admit(params: Any) -> None:
     with_end_tokens = params.clone()
     end_token = front_end.renderer.get_eos_token_id()
     with_end_tokens.update_from_generation_config(front_end.generation_config_fields, end_token)
-    # Some faults show only at a draw, such as an id outside the row.
-    _checked_chain(with_end_tokens, model).sample(np.zeros(model.width, np.float32))
+    chain = _checked_chain(with_end_tokens, model)
+    unheeded = sorted(set(chain.end_tokens) - with_end_tokens.all_stop_token_ids)
+    if unheeded and not chain.settings.keys().isdisjoint(KINDS):
+        raise ValueError(f"The grammar may end in {unheeded}, where vLLM would go on. Add them to stop_token_ids.")
+    chain.sample(np.zeros(model.width, np.float32))  # some faults show only at a draw, such as an id outside the row
 
     # The engine checks the stop strings again when it decodes the request, and there a refusal reaches no client.
     has_room = params.detokenize and len(params.stop) < envs.VLLM_MAX_STOP_STRINGS

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from pysample.grammars import KINDS
 from pysample.integrations.vllm.served import ServedModel
 
 KEY = "pysample"
@@ -35,7 +36,7 @@ _BEFORE_THE_DRAW: dict[str, tuple[Any, list[str]]] = {
     "allowed_token_ids": (None, ["allowed_ids"]),
     "bad_words": (None, ["bad_words", "bad_words_ids"]),
     "min_tokens": (0, ["min_tokens", "min_length"]),
-    "structured_outputs": (None, ["json_schema", "regex", "choices", "grammar"]),
+    "structured_outputs": (None, list(KINDS)),
 }
 _OFF = {name: off for name, (off, _) in (_AFTER_THE_DRAW | _BEFORE_THE_DRAW).items()}
 # Temperature 0 is how vLLM takes the one token that is left at least cost.
