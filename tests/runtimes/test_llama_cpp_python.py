@@ -195,6 +195,33 @@ def test_an_unseeded_chain_takes_the_seed_that_a_llama_was_loaded_with(load):
     assert tokens(chained) != tokens(chained)
 
 
+@pytest.mark.parametrize("options", [{}, {"seed": -1}])
+def test_earlier_completions_do_not_seed_an_unseeded_chain(load, options):
+    first, second = load(**options), load(**options)
+    for llm in (first, second):
+        text(llm)
+        set_chain(llm, SamplerChain(temperature=3, **TEXT_ONLY))
+    assert text(first) != text(second)
+
+
+def test_a_cached_prompt_does_not_bring_back_an_old_seed(load):
+    results = []
+    for cache in (None, llama_cpp.LlamaRAMCache()):
+        llm = load(seed=7)
+        llm.set_cache(cache)
+        set_chain(llm, SamplerChain(temperature=1e6, **TEXT_ONLY))
+        results.append([llm(prompt)["choices"][0]["text"] for prompt in ["aaaa", "zzzz"] * 3])
+    assert results[0] == results[1]
+    assert len(set(results[1])) == 6
+
+
+def test_a_chats_seed_holds_where_its_handler_drops_it(load):
+    llm = load(chat_format="chatml-function-calling")
+    set_chain(llm, SamplerChain(temperature=3, **TEXT_ONLY))
+    assert text(llm, "chat", seed=5) == text(llm, "chat", seed=5) != text(llm, "chat")
+    assert text(llm) != text(llm)
+
+
 def test_mirostat_agrees_with_llamas_own_only_at_temperature_1(load):
     llm = load()
     llm.set_seed(7)
@@ -263,6 +290,26 @@ def test_an_images_positions_stay_out_of_the_history(load, after):
     seen.clear()
     llm.create_completion(llm.input_ids[: llm.n_tokens].tolist(), max_tokens=1)
     assert bytes(seen[0]) == b"look" + after
+
+
+def test_a_prompt_that_was_interrupted_is_no_image(load, monkeypatch):
+    llm, seen = load(n_batch=8), []
+    set_chain(
+        llm, SamplerChain([lambda ids, logits, history: seen.append(list(history)) or logits]), include_prompt=True
+    )
+    decode = llm._ctx.decode
+
+    def only_one_batch(batch):
+        if llm.n_tokens:
+            raise KeyboardInterrupt
+        decode(batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(llm._ctx, "decode", only_one_batch)
+        with pytest.raises(KeyboardInterrupt):
+            llm(PROMPT)
+    llm(PROMPT, max_tokens=1)
+    assert seen[0] == PROMPT
 
 
 def test_a_prompt_that_a_model_function_has_cached_is_no_image(load):

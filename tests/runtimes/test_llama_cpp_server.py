@@ -61,5 +61,6 @@ def test_grammars_and_response_formats(serve):
     pytest.importorskip("llguidance")
     with serve(SamplerChain(seed=1)) as client:
         assert ask(client, "completions", grammar='root ::= "yes" | "no"') in ("yes", "no")
+        assert ask(client, "completions", grammar="") == ask(client, "completions")
         wanted = {"type": "json_object", "schema": SCHEMA}
         check_json(ask(client, "chat/completions", response_format=wanted, max_tokens=LIMIT, stream=True))

@@ -74,7 +74,7 @@ def take_changes(keywords: dict[str, Any], chain: SamplerChain, llm: Any) -> dic
         changes["top_k"] = 0
     if changes:
         changes |= _place_for(changes, chain)
-    if (grammar := keywords.pop("grammar", None)) is not None:
+    if (grammar := keywords.pop("grammar", None)) is not None and grammar._grammar:  # llama.cpp takes "" for none
         changes |= dict.fromkeys(_GRAMMAR_SETTINGS) | {"grammar": grammar._grammar}
         if "tokenizer" not in chain.settings:
             changes["tokenizer"] = vocabulary_of(llm)

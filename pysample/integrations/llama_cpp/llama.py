@@ -9,7 +9,6 @@ from pysample.chain import SamplerChain
 from pysample.extras import require
 from pysample.integrations.llama_cpp.completion import Completion, PromptText
 from pysample.integrations.llama_cpp.keywords import (
-    Unasked,
     by_name,
     mark_the_servers_defaults,
     take_changes,
@@ -21,6 +20,7 @@ llama_cpp = require("llama_cpp", "llama-cpp")
 _Llama: Any = llama_cpp.Llama
 
 _NEED_THE_PROMPT = {"reasoning_start", "min_length"}
+_COMPLETIONS_TO_RETRACE = 1000
 
 
 def set_chain(llm: Any, chain: SamplerChain | None, *, include_prompt: bool | None = None) -> None:
@@ -38,7 +38,7 @@ def set_chain(llm: Any, chain: SamplerChain | None, *, include_prompt: bool | No
         llm.__class__ = earlier.own_class
     if chain is not None:
         # An unseeded chain gets a new seed with each fresh copy.
-        takes_seed = fresh_chain(chain).seed != chain.seed and llm._seed not in (-1, llama_cpp.LLAMA_DEFAULT_SEED)
+        takes_seed = fresh_chain(chain).seed != chain.seed and _was_chosen(llm._seed)
         llm._pysample = _State(type(llm), chain, include_prompt, PromptText(llm), "inherited" if takes_seed else None)
         llm.__class__ = _with_chain(llm._pysample.own_class)
         mark_the_servers_defaults()
@@ -52,6 +52,11 @@ class _State:
     prompt_text: PromptText
     llamas_seed: Literal["inherited", "set"] | None  # why the Llama's seed holds in place of the chain's
     by_hand: Completion | None = None  # for a caller's own loop of eval and sample
+    chats_seed: int | None = None  # that of the chat in progress, which some chat handlers do not hand on
+
+
+class _KeptSeed(int):
+    """The Llama's seed, for a completion to put back after loading a cached state, which brings an old one."""
 
 
 @cache
@@ -75,14 +80,19 @@ class _ChainLlama(_Llama):  # type: ignore[misc]
         keywords = with_marked_defaults(own, by_name(own, args, kwargs))
         if (wanted := keywords.get("response_format") or {}).get("type") == "json_schema":  # Llama would ignore it
             keywords["response_format"] = {"type": "json_object", "schema": wanted["json_schema"]["schema"]}
-        return own(**keywords)
+        self._pysample.chats_seed = keywords.get("seed")
+        try:
+            return own(**keywords)
+        finally:
+            self._pysample.chats_seed = None
 
     def create_completion(self, *args: Any, **kwargs: Any) -> Any:
         own = super().create_completion
         return own(**with_marked_defaults(own, by_name(own, args, kwargs)))
 
     def _create_completion(self, **keywords: Any) -> Any:
-        seed = keywords.pop("seed", None)
+        if (seed := keywords.pop("seed", None)) is None:
+            seed = self._pysample.chats_seed
         takes_llamas_seed = seed is None and self._pysample.llamas_seed
         seed = _seed_after(self._seed) if takes_llamas_seed else seed
         completion = self._completion(take_changes(keywords, self._pysample.chain, self), seed)
@@ -90,7 +100,7 @@ class _ChainLlama(_Llama):  # type: ignore[misc]
             self._seed = seed
         # Given both these and a logit_bias, Llama would drop both.
         completion.processors += keywords.pop("logits_processor", None) or ()
-        return super()._create_completion(**keywords, grammar=completion, seed=Unasked())
+        return super()._create_completion(**keywords, grammar=completion, seed=_KeptSeed(self._seed))
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         own = super().generate
@@ -144,14 +154,16 @@ class _ChainLlama(_Llama):  # type: ignore[misc]
         """llama.cpp's own sampler is not needed."""
 
     def set_seed(self, seed: int) -> None:
-        if not isinstance(seed, Unasked):  # each completion calls this too
-            super().set_seed(seed)
+        super().set_seed(int(seed))
+        if not isinstance(seed, _KeptSeed):
             self._pysample.llamas_seed, self._pysample.by_hand = "set", None
 
     def eval(self, tokens: Any) -> None:
         start = self.n_tokens
-        super().eval(tokens)
-        self._pysample.prompt_text.evaluated(start, self.n_tokens)
+        try:
+            super().eval(tokens)
+        finally:  # the batches before an interrupt stay in the context
+            self._pysample.prompt_text.evaluated(start, self.n_tokens)
 
     def reset(self) -> None:
         super().reset()
@@ -173,6 +185,16 @@ def _loaded(own_class: Any, own_state: dict[str, Any], chain: SamplerChain, incl
     llm.__setstate__(own_state)
     set_chain(llm, chain, include_prompt=include_prompt)
     return llm
+
+
+def _was_chosen(seed: int) -> bool:
+    """A Llama that was given no seed has one after its first completion, and the same one in each run of a program."""
+    for unchosen in (llama_cpp.LLAMA_DEFAULT_SEED, -1):
+        for _ in range(_COMPLETIONS_TO_RETRACE):
+            if seed == unchosen:
+                return False
+            unchosen = _seed_after(unchosen)
+    return True
 
 
 def _seed_after(seed: int) -> int:
