@@ -16,6 +16,8 @@ _Generator: Any = og.Generator
 _REPLACED = ("do_sample", "temperature", "top_k", "top_p", "repetition_penalty", "random_seed")
 # These would overrule the chain's draw. Each has the value that switches it off.
 _REFUSED = {"num_beams": 1, "min_length": 0, "no_repeat_ngram_size": 0}
+# The params do not tell whether it is on, so it shows only in what the generator does.
+_GUIDANCE = "In place of set_guidance, give the chain a json_schema, regex or grammar."
 
 
 class Generator(_Generator):  # type: ignore[misc]
@@ -34,6 +36,7 @@ class Generator(_Generator):  # type: ignore[misc]
         self._template, self._height = chain, int(options["batch_size"])
         self._rows: list[Row] = []
         self._running: list[int] = []
+        self._length = 0  # of the sequences after the last draw
         self._one_finite_logit = OneFiniteLogit()
         # Only a batch has padding, or rows that end before others.
         tokenizer = og.Tokenizer(model) if self._height > 1 else None
@@ -44,9 +47,15 @@ class Generator(_Generator):  # type: ignore[misc]
         super().append_tokens(tokens)
         self._running = []
 
+    def set_inputs(self, inputs: Any) -> None:
+        super().set_inputs(inputs)  # this appends a multimodal prompt
+        self._running = []
+
     def generate_next_token(self) -> None:
         logits = self.get_logits()  # first, because after rewind_to this appends a token
         running = self._running
+        if running and len(self.get_sequence(0)) > self._length:
+            raise ValueError(f"The generator has added tokens that the chain did not draw. {_GUIDANCE}")
         if not running or not all(self._rows[row].follow(self.get_sequence(row)) for row in running):
             running = self._start()
         rows = [self._rows[row] for row in running]
@@ -61,10 +70,10 @@ class Generator(_Generator):  # type: ignore[misc]
         for row in running:
             if appended[row] != tokens[row]:
                 raise ValueError(
-                    f"The chain drew token {tokens[row]}, but the generator went on with {appended[row]}. "
-                    "In place of set_guidance, give the chain a json_schema, regex or grammar."
+                    f"The chain drew token {tokens[row]}, but the generator went on with {appended[row]}. {_GUIDANCE}"
                 )
             self._rows[row].drew(int(tokens[row]))
+        self._length = len(self.get_sequence(0))
         self._running = [row for row in running if tokens[row] not in self._end_tokens]
 
     def _start(self) -> list[int]:
@@ -74,7 +83,8 @@ class Generator(_Generator):  # type: ignore[misc]
         return list(range(self._height))
 
     def _without_padding(self, tokens: NDArray[np.int32]) -> NDArray[np.int32]:
-        """Only at the ends, because a chat's end of turn may be the same token."""
+        """Only at the ends, because a chat's end of turn may be the same token. Negative ids stand for an image."""
+        tokens = tokens[tokens >= 0]
         text = np.flatnonzero(tokens != self._padding)
         return tokens[text[0] : text[-1] + 1] if len(text) else tokens[:0]
 

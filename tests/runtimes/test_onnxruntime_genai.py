@@ -126,5 +126,23 @@ def test_what_a_chain_cannot_honour_is_refused(model, option, error):
         Generator(model, SamplerChain(), params(model, **option))
 
 
+@pytest.mark.parametrize("pattern", ["[0-9]{9}", "[a-z]quick brown[a-z]+", "quick brown[a-z]+"])
+def test_guidance_is_refused_where_it_would_change_a_token_or_add_some(model, pattern):
+    guided = params(model)
+    guided.set_guidance("regex", pattern, enable_ff_tokens=True)
+    generator = Generator(model, SamplerChain(allowed_ids=[ord("x")]), guided)
+    generator.append_tokens(PROMPT)
+    with pytest.raises(ValueError, match="set_guidance"):
+        run(generator, 2)
+
+
+def test_an_images_negative_ids_stay_out_of_the_history(model):
+    chain = SamplerChain(repeat_penalty=2, seed=1, **ENDLESS)
+    generator = Generator(model, chain)
+    generator.append_tokens([*PROMPT[:5], -1, -1, *PROMPT[5:]])
+    (reply,), (rows,) = run(generator, 10)
+    assert reply == plain_loop(chain, PROMPT, rows)
+
+
 def test_the_example(converted, run_example):
     assert re.match(r"(?s)Once upon a time.{3}", run_example("onnxruntime_genai_loop.py", converted))
