@@ -90,6 +90,10 @@ class OneFiniteLogit:
         self._handed_out.append((memory, tokens.copy(), weakref.ref(logits), result))
         return result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has handed nothing out."""
+        return type(self), ()
+
     def _blank(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         # A loop still holds the last step's result while it asks for the next, so two take turns.
         if len(self._handed_out) > 1:

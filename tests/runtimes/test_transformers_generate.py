@@ -194,6 +194,31 @@ def test_a_calls_own_chain_and_positional_arguments_hold_under_set_chain(tiny_mo
         set_chain("gpt2", SamplerChain())
 
 
+def test_continuous_batching_is_refused_under_set_chain(tiny_model):
+    set_chain(tiny_model, SamplerChain())
+    with pytest.raises(ValueError, match="generate_batch"):
+        tiny_model.generate_batch(PROMPTS, generation_config=transformers.GenerationConfig(max_new_tokens=2))
+    set_chain(tiny_model, None)
+    assert "init_continuous_batching" not in vars(tiny_model)
+
+
+def test_a_greedy_chain_takes_do_sample_false(tiny_model):
+    options = {**BATCH, "do_sample": False, "max_new_tokens": 8}
+    assert torch.equal(generate(tiny_model, SamplerChain(temperature=0), **options), tiny_model.generate(**options))
+
+
+@pytest.mark.model
+def test_token_healing_mends_the_prompt_as_it_does_without_a_chain():
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2", pad_token="<|endoftext|>")
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    inputs = tokenizer("The link is http:", return_tensors="pt")
+    options = {**inputs, "token_healing": True, "tokenizer": tokenizer, "max_new_tokens": 1}
+    healed = model.generate(**options)[0, :-1].tolist()
+    assert healed != inputs.input_ids[0].tolist()
+    set_chain(model, SamplerChain(logit_bias={7: 999}))
+    assert model.generate(**options)[0].tolist() == [*healed, 7]
+
+
 def test_set_chain_neither_keeps_a_model_alive_nor_ties_its_copy_to_it(tiny_model):
     set_chain(tiny_model, stateful_chain())
     twin = copy.deepcopy(tiny_model)

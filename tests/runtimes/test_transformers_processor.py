@@ -1,5 +1,6 @@
 """A ChainLogitsProcessor used alone: in `model.generate`, in a pipeline, and called by hand."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -115,6 +116,32 @@ def test_the_models_own_penalties_are_refused_until_switched_off(tiny_model, nam
     )
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("_sample", "input_ids", "generation_config", "model_kwargs", "logits_processor", "stopping_criteria"),
+        *("unfinished_sequences", "has_eos_stopping_criteria"),
+    ],
+)
+def test_a_release_that_renames_a_part_of_the_loop_is_refused(tiny_model, monkeypatch, name):
+    loop = transformers.GenerationMixin._sample
+    code = loop.__code__
+    renamed = {
+        names: tuple("renamed" if each == name else each for each in getattr(code, names))
+        for names in ("co_varnames", "co_cellvars")
+    }
+    monkeypatch.setattr(
+        loop, "__code__", code.replace(co_name="renamed" if name == "_sample" else "_sample", **renamed)
+    )
+
+    def by_position(self, input_ids, logits_processor, stopping_criteria, generation_config, **others):
+        return loop(self, input_ids, logits_processor, stopping_criteria, generation_config, **others)
+
+    monkeypatch.setattr(transformers.GenerationMixin, "_sample", by_position)
+    with pytest.raises(ValueError, match=f"transformers {transformers.__version__} has a decoding loop"):
+        alone(tiny_model, ChainLogitsProcessor(SamplerChain()))
+
+
 def steps_by_hand(processor, ids, logits):
     for step in logits:
         ids = torch.cat([ids, processor(ids, step).argmax(1, keepdim=True)], 1)
@@ -155,6 +182,19 @@ def test_called_by_hand_it_needs_to_be_told_of_padding_and_end_tokens(logits):
     assert [chain.history for chain in processor.chains] == [[*PROMPTS[0], 3], PROMPTS[1] + [4] * 8]
     with pytest.raises(ValueError, match="reset"):
         processor(PADDED, logits[0])
+
+
+def test_an_images_negative_ids_stay_out_of_the_history(logits):
+    processor = ChainLogitsProcessor(SamplerChain())
+    steps_by_hand(processor, torch.tensor([[5, -1, -1, 6], [7, 8, -200, 9]]), logits[:1])
+    assert [chain.history[:-1] for chain in processor.chains] == [[5, 6], [7, 8, 9]]
+
+
+def test_a_pickle_goes_on_with_the_same_tokens(logits):
+    processor = ChainLogitsProcessor(stateful_chain())
+    ids = steps_by_hand(processor, PADDED, logits)
+    twin = pickle.loads(pickle.dumps(processor))
+    assert torch.equal(steps_by_hand(twin, ids, logits), steps_by_hand(processor, ids, logits))
 
 
 @pytest.mark.parametrize("keep", [lambda scores: scores, lambda scores: scores[:, :].numpy()[:]])

@@ -1,9 +1,10 @@
 """Calling `model.generate` with a chain, and with transformers' own sampling switched off."""
 
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from pysample.chain import SamplerChain
 from pysample.extras import require
@@ -46,6 +47,14 @@ def set_chain(model: Any, chain: Chains | None) -> None:
         unset = [name for name in _PIPELINE_DEFAULTS if getattr(model.generation_config, name) is None]
         vars(model.generation_config).update({name: _PIPELINE_DEFAULTS[name] for name in unset})
         model.generate = _GenerateWithChain(model, chain, vars(model).get("generate"), unset)
+        model.init_continuous_batching = _refuse_continuous_batching
+
+
+def _refuse_continuous_batching(*args: Any, **kwargs: Any) -> NoReturn:
+    raise ValueError(
+        "generate_batch and continuous batching would not follow the chain. "
+        "Pass a padded batch to generate, or call set_chain(model, None) first."
+    )
 
 
 class _GenerateWithChain:
@@ -59,6 +68,8 @@ class _GenerateWithChain:
         if (model := self._model()) is None:
             raise ReferenceError("The model is gone. Under set_chain its generate does not keep it alive.")
         own = self._replaced or type(model).generate.__get__(model)
+        if sys._getframe(1).f_code.co_name == "heal_tokens":  # it mends the prompt, with a bias of its own
+            return own(*args, **kwargs)
         if len(args) > 1:
             kwargs |= dict(list(inspect.signature(own).bind_partial(*args).arguments.items())[1:])
         if any(isinstance(each, ChainLogitsProcessor) for each in kwargs.get("logits_processor") or ()):
@@ -67,7 +78,7 @@ class _GenerateWithChain:
 
     def remove(self) -> None:
         model = self._model()
-        del model.generate
+        del model.generate, model.init_continuous_batching
         if self._replaced:
             model.generate = self._replaced
         config = vars(model.generation_config)
@@ -123,7 +134,7 @@ def _without_builtin_sampling(model: Any, chains: Chains, kwargs: dict[str, Any]
     for name in (*WARPERS, *PENALTIES):
         if kwargs.get(name) is not None:
             raise TypeError(f"{name}={kwargs[name]!r} would act on top of the chain. Set it on the chain instead.")
-    if kwargs.get("do_sample") is False:
+    if kwargs.get("do_sample") is False and any(chain.settings.get("temperature") != 0 for chain in _each(chains)):
         raise TypeError("do_sample=False would be overruled by the chain. For greedy decoding give it temperature=0.")
 
     own = vars(model.generation_config)

@@ -12,8 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pysample.extras import require
 from pysample.integrations.transformers.options import PENALTIES, refuse_other_decoding
 
+transformers = require("transformers", "transformers")
+
+# A loop that lacks one of these, as a later release's might, counts as a model's own and is refused.
+_VARIABLES = {
+    *("self", "input_ids", "generation_config", "model_kwargs", "logits_processor", "stopping_criteria"),
+    *("unfinished_sequences", "has_eos_stopping_criteria"),
+}
 _FARTHEST_CALLER = 10  # room for wrappers around the processor, without a walk up the whole stack for each token
 
 
@@ -31,15 +39,18 @@ class Loop:
     def running_rows(self) -> list[int]:
         """The rows whose token will be used. Without an end token, transformers lets stopped rows run on."""
         unfinished = self._variables["unfinished_sequences"].tolist()
-        pads = self._variables.get("has_eos_stopping_criteria")
+        pads = self._variables["has_eos_stopping_criteria"]
         return [row for row, running in enumerate(unfinished) if running or not pads]
 
     def prompt_mask(self) -> NDArray[Any] | None:
         """The attention mask, given or inferred, at the first step."""
         name = "decoder_attention_mask" if self.model.config.is_encoder_decoder else "attention_mask"
         mask = self._variables["model_kwargs"].get(name)
-        # It already has a column for the token that is being drawn.
-        return None if mask is None else np.asarray(mask[:, :-1].bool().cpu())
+        if mask is None:
+            return None
+        if mask.shape[1] > self._variables["input_ids"].shape[1]:  # it has a column for the token being drawn
+            mask = mask[:, :-1]
+        return np.asarray(mask.bool().cpu())
 
     def refuse_other_sampling(self) -> None:
         refuse_other_decoding(vars(self.config))
@@ -71,7 +82,7 @@ def calling_loop(input_ids: Any) -> Loop | None:
         if frame is None:
             break
         name = frame.f_code.co_name
-        if name == "_sample" and "unfinished_sequences" in (variables := frame.f_locals):
+        if name == "_sample" and (variables := frame.f_locals).keys() >= _VARIABLES:
             return Loop(variables) if variables["input_ids"].shape == input_ids.shape else None
         if name == "generate" and frame.f_globals.get("__name__", "").startswith("transformers."):
             variables = frame.f_locals
@@ -82,7 +93,10 @@ def calling_loop(input_ids: Any) -> Loop | None:
 
 
 def own_loop_error(model: Any) -> ValueError:
-    return ValueError(f"{type(model).__name__} generates in a way of its own, in which a chain cannot draw the tokens.")
+    return ValueError(
+        f"{type(model).__name__} generates in a way of its own, in which a chain cannot draw the tokens, "
+        f"or transformers {transformers.__version__} has a decoding loop that this release of pysample does not know."
+    )
 
 
 def _on_top_of_the_chain(name: str, value: Any, off: Any) -> ValueError:

@@ -176,7 +176,7 @@ class _LoopByHand(_Steps):
         else:
             for row in strayed:  # the caller put a token of its own in this row, or a new prompt
                 self.chains[row] = fresh_chain(self.chains[row])
-                self._followed[row] = Row(self.chains[row], sequences[row], sequences[row])
+                self._followed[row] = Row(self.chains[row], sequences[row], _without_padding(sequences, None)[row])
         self._next_shape = (len(sequences), sequences.shape[1] + 1)
         return self._running
 
@@ -199,8 +199,8 @@ class _LoopByHand(_Steps):
 
 
 def _without_padding(prompts: NDArray[Any], mask: NDArray[Any] | None) -> list[NDArray[Any]]:
-    is_text = np.ones(prompts.shape, bool)
+    is_text = prompts >= 0  # some models mark an image's positions with negative ids
     # They end together, but a decoder's start token has no mask, and embedded inputs have no ids.
     if mask is not None and len(prompts) % len(mask) == 0 and (width := min(mask.shape[1], prompts.shape[1])):
-        is_text[:, -width:] = mask[:, -width:].repeat(len(prompts) // len(mask), axis=0)
+        is_text[:, -width:] &= mask[:, -width:].repeat(len(prompts) // len(mask), axis=0)
     return [prompt[kept] for prompt, kept in zip(prompts, is_text, strict=True)]
