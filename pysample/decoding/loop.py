@@ -126,7 +126,7 @@ class _Loop:
         self._follows_forced = self._forced_run_is_over = False
         logits = self._lender.call(self._model, guesses, len(guesses) + 1)
         if self._draft and not self._width:
-            self._width = np.shape(logits)[-1]
+            self._width = _shape(logits)[-1]
         before = len(self._tokens)
         if self._text.has_bans:
             self._draw_one_by_one(_rows(logits, len(guesses) + 1) if guesses else [logits], guesses)
@@ -212,8 +212,13 @@ class _Loop:
         return self._limit - len(self._tokens)
 
 
+def _shape(logits: Any) -> tuple[int, ...]:
+    """NumPy would copy a list of rows to tell this, and cannot if they are bfloat16 tensors."""
+    return (len(logits), *_shape(logits[0])) if isinstance(logits, list | tuple) and logits else tuple(np.shape(logits))
+
+
 def _rows(logits: Any, n: int) -> Any:
-    shape = tuple(np.shape(logits))
+    shape = _shape(logits)
     if shape[:-1] not in ((n,), (1, n)):
         raise ValueError(f"model(tokens, {n}) must return {n} rows of logits, but their shape is {shape}.")
     return logits[0] if len(shape) == 3 else logits

@@ -216,3 +216,14 @@ def test_an_end_token_at_the_limit_is_an_end(greedy):
 def test_a_bad_argument_raises_at_the_call(greedy, change, error, cause):
     with pytest.raises(error, match=cause):
         generate(**{"model": hashed(1), "chain": greedy, "prompt_ids": PROMPT} | change)
+
+
+def test_rows_may_be_a_list_of_tensors():
+    torch = pytest.importorskip("torch")
+    model, chain = hashed(2), SamplerChain(seed=1)
+
+    def tensor(tokens, n):
+        return torch.tensor(model(tokens, n)).bfloat16()
+
+    expected = run(tensor, chain, 12)
+    assert run(lambda tokens, n: list(tensor(tokens, n)), chain, 12, draft=oracle(expected[0])) == expected
