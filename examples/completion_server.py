@@ -38,7 +38,8 @@ def complete(body):
 
 def prompt_ids(body):
     if "messages" in body:
-        return tokenizer.apply_chat_template(body["messages"], add_generation_prompt=True)["input_ids"]
+        chat = tokenizer.apply_chat_template(body["messages"], tools=body.get("tools"), add_generation_prompt=True)
+        return chat["input_ids"]
     return tokenizer.encode(body.get("prompt", ""))
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -55,6 +55,8 @@ _SETTING_CALLED = (
     | NAMES_ELSEWHERE
     | {alias: name for name, aliases in _ALSO_CALLED.items() for alias in aliases.split()}
 )
+# The temperature's stage is always on, so these have a switch of their own.
+_SWITCH_OF = dict.fromkeys(("dynatemp_low", "dynatemp_high", "dynatemp_exponent"), "dynamic_temperature")
 
 # A key with one of these words is some engine's sampler, whether or not pysample has heard of it.
 _SAMPLER_WORD = re.compile(
@@ -105,7 +107,7 @@ class Keys:
 
     def take(self, source: Options, caller: Caller) -> Options:
         """The source's keys on one level, less those set aside. Raises if any asks for what the chain would not do."""
-        source = self._flattened(source, caller)
+        source = self.flattened(source, caller.ignore)
         if len(source) > MAX_KEYS:
             raise ValueError(f"a source may hold at most {MAX_KEYS} keys, not {len(source)}")
         problems = list(self._problems(source, caller))
@@ -118,13 +120,12 @@ class Keys:
         also = f", and strict=False all that {self._engine} would ignore" if strict else ""
         raise ValueError(f"{' '.join(sentences)} ignore=[...] sets keys aside{also}.")
 
-    def _flattened(self, source: Options, caller: Caller) -> Options:
+    def flattened(self, source: Options, ignore: Collection[str] = ()) -> Options:
         for nest in self._nests:
-            if isinstance(source.get(nest), Mapping) and nest not in caller.ignore:
-                source = {key: value for key, value in source.items() if key != nest} | values.fields(
-                    nest, source[nest]
-                )
-        return {key: value for key, value in source.items() if key not in caller.ignore} if caller.ignore else source
+            if isinstance(source.get(nest), Mapping) and nest not in ignore:
+                outer = {key: value for key, value in source.items() if key != nest}
+                source = outer | values.fields(nest, source[nest])
+        return {key: value for key, value in source.items() if key not in ignore} if ignore else source
 
     def _problems(self, source: Options, caller: Caller) -> Iterator[tuple[str, bool]]:
         """A sentence on each key that cannot be passed over, and whether the engine would ignore that key."""
@@ -139,7 +140,7 @@ class Keys:
             elif caller.strict or not self._lenient:
                 if meaning := self._meaning(key[:_LONGEST_NAME]):
                     name, spelling = meaning
-                    if name in given or _leaves_off(key, name, value):
+                    if name in given or _leaves_off(key, name, value) or source.get(_SWITCH_OF.get(key, "")) is False:
                         continue
                     # A detail, such as mirostat_tau, does nothing beside a switch that says that its stage is off.
                     stages_off = self._stages_said_off(source) if stages_off is None else stages_off
@@ -223,6 +224,8 @@ class _Nested:
         for name, inner in value.items() if is_object else (("", item) for item in value):
             if name and inner is not None and letters(str(name)) in self._names:
                 return str(name)
+            if name == "type" and inner == "json_schema":  # as in Anthropic's output_config
+                return "json_schema"
             if isinstance(inner, _CONTAINERS) and inner and (found := self.sampling_key(str(name), inner, depth + 1)):
                 return found
         return None

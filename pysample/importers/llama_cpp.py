@@ -163,9 +163,11 @@ def _breakers(breakers: Any, caller: Caller) -> Any:
 
 
 def _grammar(body: Options) -> Options:
-    read = structured.one_grammar(
-        body, {key: body[key] for key in ("json_schema", "grammar") if body.get(key, "") != ""}
-    )
+    own = {key: body[key] for key in ("json_schema", "grammar") if body.get(key, "") != ""}
+    # Front ends send both fields blank. Outside a chat, the server reads no schema beside a grammar, even an empty one.
+    if own.get("json_schema") == {} and "grammar" in body and "messages" not in body:
+        del own["json_schema"]
+    read = structured.one_grammar(body, own)
     if read.get("json_schema") == {}:
         read["json_schema"] = structured.ANY_OBJECT
     if read and values.switch(body, "grammar_lazy"):

@@ -39,10 +39,12 @@ _MAY_BE_FLAGS = re.compile(rf"(?:-[^=]*)?{UNKNOWN}(?![\w${{}}%:~]*[/\\])")  # un
 _TEXT_FLAG = re.compile(r"-(?:p|sys|r)|--(?:(?:system-|reverse-)?prompt|in-(?:pre|suf)fix|chat-template)")
 # These take a value too, so a variable after one cannot stand for flags.
 _VALUE_FLAG = re.compile(
-    r"-(?:m[mdu]?|[abcfnt]|ub|tb|np|ngl|hff?|ot|ts|ct[kv]|fa)"
-    r"|--(?:.*-)?(?:model|mmproj|lora|alias|host|port|threads|parallel|predict|size|layers"
-    r"|file|dir|path|key|repo|url|moe)"
+    r"-(?:m[mdug]?|[abcfnt]|ub|t[bos]|np|ngld?|hf[frt]?|ot|ct[kv]|fa|sm|dev|ncmoe|cram|lv)"
+    r"|--(?!no-|reuse-port)(?:.*-)?(?:model|mmproj|lora|alias|host|port|threads|parallel|predict|size|layers|file|dir|path"
+    r"|key|repo|url|n-cpu-moe|batch|prio|keep|ram|attn|scal(?:e|ing)|base|ctx|type(?:-[kv])?|mode|device|tensor|split|gpu"
+    r"|numa|rpc|fit|token|timeout|http|reuse|max|min|format|kwargs|reasoning|effort|image)(?:-draft)?"
 )
+_FENCE = re.compile(r"\A\s*+```\w*+|(?m:^)```\s*+\Z")  # around a block copied from Markdown
 
 
 def request_body(command: str | Sequence[str], caller: Caller) -> Options:
@@ -52,6 +54,7 @@ def request_body(command: str | Sequence[str], caller: Caller) -> Options:
     if len(command) > _MAX_CHARACTERS:
         raise ValueError(f"this is not JSON, and a command line as text may have at most {_MAX_CHARACTERS} characters")
     text = re.sub(r"\r\n?", "\n", command.removeprefix("\ufeff"))
+    text = _FENCE.sub("", text).lstrip("\n")
     errors = []
     for shell in shells_for(text):
         try:

@@ -3,8 +3,10 @@
 from pysample.importers import structured, values
 from pysample.importers.caller import Caller, temperature_first
 from pysample.importers.keys import BEAMS, NO_SAMPLER, Keys, Unsupported
-from pysample.importers.transformers import read_config
+from pysample.importers.transformers import unchecked_config
 from pysample.importers.values import Options
+from pysample.settings import SETTINGS
+from pysample.settings.text import as_ids
 
 _ORDER = temperature_first("min_p top_k tail_free typical top_p")
 
@@ -41,11 +43,10 @@ _LARGEST_BIAS = 100.0
 
 def chain_options(source: object, caller: Caller, defaults: object = None) -> Options:
     body = _KEYS.take(values.read_object("the request body", source), caller)
-    if caller.strict and values.number("best_of", body.get("best_of", 1)) > max(
-        1, values.number("n", body.get("n", 1))
-    ):
+    best_of = values.number("best_of", body.get("best_of", 1)) if caller.strict else 1
+    if best_of > 1 and best_of > values.number("n", body.get("n", 1)):
         raise ValueError("vLLM does not read 'best_of', which may only repeat n: a chain ranks no sequences")
-    model = {} if defaults is None else read_config(defaults)
+    model = {} if defaults is None else unchecked_config(defaults)
     read = {
         "penalty_scope": "output",
         **_numbers({key: model[key] for key in _FROM_MODEL if key in model} | body, caller),
@@ -53,8 +54,9 @@ def chain_options(source: object, caller: Caller, defaults: object = None) -> Op
     }
     if "logit_bias" in body:
         read["logit_bias"] = _logit_bias(body["logit_bias"])
-    if "bad_words" in body and "bad_words_ids" not in caller.keywords:
-        read["bad_words"] = values.items("bad_words", body["bad_words"]) or None
+    if "bad_words" in body and caller.keywords.keys().isdisjoint(("bad_words", "bad_words_ids")):
+        words = SETTINGS["bad_words"].read("bad_words", values.items("bad_words", body["bad_words"]))
+        read |= as_ids({"bad_words": words}, caller.vocabulary)
     if "allowed_token_ids" in body:
         read["allowed_ids"] = sorted(set(values.token_ids("allowed_token_ids", body["allowed_token_ids"])))
     options = caller.combine(read, _ORDER)
@@ -62,7 +64,8 @@ def chain_options(source: object, caller: Caller, defaults: object = None) -> Op
     stops = values.token_ids("stop_token_ids", body.get("stop_token_ids", []))
     ends = values.token_ids("eos_token_id", model.get("eos_token_id", []))
     if options.get("min_tokens") or stops or ends:
-        ends += caller.vocabulary.eos() if caller.vocabulary else []
+        # Without the model's own list, the tokenizer's end token alone may not be the one that ends a turn.
+        ends += caller.vocabulary.eos() if ends and caller.vocabulary else []
         ends = caller.needed_end_tokens("min_tokens", ends) if options.get("min_tokens") else caller.end_tokens(ends)
         options["eos_token_ids"] = sorted({*ends, *stops})
     return options

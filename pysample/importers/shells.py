@@ -95,7 +95,7 @@ _PARENTHESES = r"\((?:[^()]|\([^()]*\))*+\)"
 _SH_EXPANSION = rf"\$(?:\w+|[@*#?$!]|\{{[^{{}}]*\}}|{_PARENTHESES})|`[^`]*`"
 sh = _Lexer(
     "sh",
-    [(r"#.*", _Step.SKIP), (r"\d+(?=[<>])", _Step.SKIP), (rf"\\{_NEXT_LINE}", _Step.SKIP)],
+    [(r"#.*|`#[^`\n]*`", _Step.SKIP), (r"\d+(?=[<>])", _Step.SKIP), (rf"\\{_NEXT_LINE}", _Step.SKIP)],
     [
         _BLANKS,
         _PLACEHOLDER,

@@ -51,7 +51,10 @@ def _forced_tools(body: Options) -> Any:
     choice = body.get("tool_choice", "auto")
     choice = {"type": choice} if isinstance(choice, str) else values.fields("tool_choice", choice)
     kind = choice.get("type", "function")
-    if kind in ("auto", "none"):
+    is_narrowed = kind == "allowed_tools"  # a shorter list of tools to choose from
+    if kind in ("auto", "none") or (
+        is_narrowed and values.fields(kind, choice.get(kind, choice)).get("mode") == "auto"
+    ):
         return None
     if kind not in ("required", "any", "function", "tool"):
         raise ValueError(f"tool_choice must be 'none', 'auto', 'required' or a function, not {shown(kind)}")

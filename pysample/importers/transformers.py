@@ -55,7 +55,7 @@ _KEYS = Keys(
 
 
 def chain_options(source: object, caller: Caller) -> Options:
-    config = _KEYS.take(read_config(source), caller)
+    config = _KEYS.take(_read_config(source), caller)
     read = {"repeat_last_n": -1, **values.numbers(config, _EDIT_NUMBERS), **_token_rules(config, caller)}
     if values.switch(config, "do_sample") or any(_asks_for_sampling(*keyword) for keyword in caller.keywords.items()):
         read |= _warps(config)
@@ -64,7 +64,12 @@ def chain_options(source: object, caller: Caller) -> Options:
     return caller.combine(read, _ORDER, values.token_ids("suppress_tokens", config.get("suppress_tokens", [])))
 
 
-def read_config(source: object) -> Options:
+def unchecked_config(source: object) -> Options:
+    """A generation config's keys on one level, whatever they ask for."""
+    return _KEYS.flattened(_read_config(source))
+
+
+def _read_config(source: object) -> Options:
     what = "the generation config"
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
         path = Path(os.path.expanduser(source))

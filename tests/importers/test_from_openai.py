@@ -53,6 +53,14 @@ def test_bad_words_and_min_tokens(kind, tmp_path):
     chain = settings(body, tokenizer=tokenizer, **keywords)
     left = SamplerChain(**chain).distribution(np.zeros(len(PIECES))).ids
     assert set(range(len(PIECES))) - set(left) == {5, EOS, *ids("t", " t", "he")}
+    assert set(chain["bad_words_ids"]) == {
+        ids("t"),
+        ids(" t"),
+        ids("he"),
+        ids(" ", "he"),
+        ids("</s>"),
+        ids(" ", "</s>"),
+    }
     assert set(chain["eos_token_ids"]) == {5, EOS}
 
 
@@ -69,12 +77,20 @@ def test_defaults_fill_in_only_what_vllm_takes_from_a_model(tmp_path):
     model = {"do_sample": False, "temperature": 0.6, "top_k": 20, "typical_p": 0.5, "eos_token_id": [2, 3]}
     (tmp_path / "generation_config.json").write_text(json.dumps(model))
     expected = settings({"temperature": 0.6, "top_k": 7, "min_tokens": 1}, eos_token_ids=[2, 3])
-    for defaults in (model, tmp_path):
+    for defaults in (model, tmp_path, {"search": model}, {"generation_config": model}):
         assert settings({"temperature": None, "top_k": 7, "min_tokens": 1}, defaults=defaults) == expected
 
 
 def test_stop_token_ids_end_a_reply_beside_the_end_token():
     assert settings({"stop_token_ids": [5]}, tokenizer=tiny_tokenizer("tokenizers"))["eos_token_ids"] == (5, EOS)
+
+
+@pytest.mark.parametrize("body", [{"min_tokens": 2}, {"stop_token_ids": [EOS]}])
+def test_a_request_does_not_lose_the_token_that_ends_a_turn(body):
+    tokenizer = tiny_tokenizer("transformers")
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<end_of_turn>"]})
+    assert SamplerChain.from_openai(body, tokenizer=tokenizer).end_tokens == (EOS, EOS + 1)
+    assert SamplerChain.from_openai(body, tokenizer=tokenizer, defaults={"eos_token_id": 3}).end_tokens == (3, EOS)
 
 
 def test_every_stage_has_a_place_after_the_temperature():

@@ -21,6 +21,8 @@ AT_REST = {
     **{"mirostat_tau": 8, "xtc_threshold": 0.15, "dry_base": 2, "dry_sequence_breakers": '["\\n"]'},
     **{"smoothing_curve": 2, "adaptive_target": -0.01, "adaptive_decay": 0.5, "sampler_seed": -1},
     **{"custom_token_bans": "", "banned_strings": [], "grammar_string": "", "ban_eos_token": False},
+    **{"dynamic_temperature": False, "dynatemp_low": 0.5, "dynatemp_high": 2},
+    **{"json_schema": {}, "grammar": ""},
     **{"max_tokens_second": 0, "truncation_length": 4096, "stopping_strings": ["\n"], "api_type": "any"},
 }
 
@@ -69,6 +71,8 @@ def test_another_name_is_passed_over_beside_the_engines_own():
         {"options": {"temperature": 0}},
         {"generationConfig": {"topK": 3}},
         {"input": {"prompt": "Hi", "top_p": 0.5}},
+        {"output_config": {"format": {"type": "json_schema", "schema": {"type": "boolean"}}}},
+        {"dynatemp_high": 2, "dynamic_temperature": True},
         {"requests": [{"a": {"seed": 1}}]},
     ],
 )
@@ -159,3 +163,11 @@ def test_a_dict_that_holds_itself():
     body["a"] = body
     with pytest.raises(ValueError, match="deep"):
         openai(body)
+
+
+@pytest.mark.parametrize("importer", [llama_cpp, openai])
+def test_a_shorter_list_of_tools_is_passed_over_unless_a_call_is_forced(importer):
+    for choice in ({"mode": "auto", "tools": []}, {"allowed_tools": {"mode": "auto", "tools": []}}):
+        assert importer({"tool_choice": {"type": "allowed_tools", **choice}}).settings == importer({}).settings
+    with pytest.raises(ValueError, match="allowed_tools"):
+        importer({"tool_choice": {"type": "allowed_tools", "mode": "required", "tools": []}})
