@@ -28,14 +28,16 @@ def fresh_chain(chain: SamplerChain) -> SamplerChain:
     return fresh
 
 
-def fresh_chains(chains: Chains, rows: int) -> list[SamplerChain]:
+def fresh_chains(chains: Chains, rows: int, places: Sequence[int] | None = None) -> list[SamplerChain]:
+    """A fresh chain for each of a batch's `rows`, or for the rows at `places`."""
+    places = range(rows) if places is None else places
     if isinstance(chains, SamplerChain):
         first = fresh_chain(chains)
         # Counting rows above the seed's low 32 bits keeps row 1 of seed 0 apart from row 0 of seed 1.
-        return [first, *(first.copy(seed=first.seed + (row << 32)) for row in range(1, rows))]
+        return [first.copy(seed=first.seed + (row << 32) if row else None) for row in places]
     if len(chains) != rows:
         raise ValueError(f"Got {len(chains)} chains for {rows} rows.")
-    return [fresh_chain(chain) for chain in chains]
+    return [fresh_chain(chains[row]) for row in places]
 
 
 class Row:

@@ -88,6 +88,26 @@ def test_whispers_fallback_temperatures_are_the_chains(whisper):
 
 
 @pytest.mark.model
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_recording_keeps_its_chain_when_a_shorter_one_has_left_the_batch(whisper, as_list):
+    chains = [SamplerChain(temperature=3, seed=1 + (row << 32)) for row in (0, 1)]
+    batch = audio(31, 70) | {"return_timestamps": True}
+    longer = batch | {name: batch[name][1:] for name in ("input_features", "attention_mask")}
+    together = generate(whisper, chains if as_list else chains[0], **batch)
+    assert together[1].tolist() == generate(whisper, chains[1], **longer)[0].tolist()
+
+
+@pytest.mark.model
+def test_a_recording_keeps_its_chain_when_only_it_is_tried_again(whisper):
+    processor = ChainLogitsProcessor([SamplerChain(presence_penalty=99), SamplerChain(allowed_ids=[11])])
+    options = {"temperature": (0.0, 0.5), "compression_ratio_threshold": 1.35, "max_new_tokens": 20}
+    output = generate(whisper, processor, **audio(30, 30) | options)
+    assert [chain.settings["temperature"] for chain in processor.chains] == [0.5]
+    assert len(set(output[0].tolist())) > 10
+    assert output[1].tolist() == [11] * 20
+
+
+@pytest.mark.model
 def test_set_chain_reaches_the_speech_pipeline(whisper, whisper_parts):
     parts = {"tokenizer": whisper_parts[1].tokenizer, "feature_extractor": whisper_parts[1].feature_extractor}
     pipeline = transformers.pipeline("automatic-speech-recognition", whisper, **parts)

@@ -10,7 +10,7 @@ from pysample.chain import SamplerChain
 from pysample.extras import require
 from pysample.integrations.rows import Chains, check_chains, fresh_chain
 from pysample.integrations.transformers.loop import own_loop_error
-from pysample.integrations.transformers.options import PENALTIES, WARPERS, refuse_other_decoding
+from pysample.integrations.transformers.options import PENALTIES, WARPERS, is_whisper, refuse_other_decoding
 from pysample.integrations.transformers.processor import ChainLogitsProcessor
 
 torch = require("torch", "transformers")
@@ -94,13 +94,13 @@ def _generate(
 ) -> Any:
     processor = chain if isinstance(chain, ChainLogitsProcessor) else ChainLogitsProcessor(chain)
     template = processor.template
-    whisper_temperature = kwargs.pop("temperature", None) if model.config.model_type == "whisper" else None
+    whisper_temperature = kwargs.pop("temperature", None) if is_whisper(model) else None
     kwargs = _without_builtin_sampling(model, template, kwargs)
     options = vars(model.generation_config) | kwargs
     refuse_other_decoding(options)
     if (options["num_return_sequences"] or 1) > 1:
         kwargs = _repeat_prompts(kwargs, options["num_return_sequences"])
-    if model.config.model_type == "whisper":
+    if is_whisper(model):
         # Its thresholds need a number. The processor sees each temperature but 0, which Whisper calls not sampling.
         kwargs["temperature"] = 0.0 if whisper_temperature is None else whisper_temperature
         if whisper_temperature is not None:

@@ -6,6 +6,7 @@ file alone knows their names.
 """
 
 import sys
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pysample.extras import require
-from pysample.integrations.transformers.options import PENALTIES, refuse_other_decoding
+from pysample.integrations.transformers.options import PENALTIES, is_whisper, refuse_other_decoding
 
 transformers = require("transformers", "transformers")
 
@@ -51,6 +52,22 @@ class Loop:
         if mask.shape[1] > self._variables["input_ids"].shape[1]:  # it has a column for the token being drawn
             mask = mask[:, :-1]
         return np.asarray(mask.bool().cpu())
+
+    def places_in_batch(self) -> tuple[list[int], int]:
+        """Where each of this loop's rows is in the caller's batch, and that batch's size.
+
+        Whisper runs a loop for each window and each retry, with only the recordings that still need it.
+        """
+        rows = len(self._variables["input_ids"])
+        if not is_whisper(self.model):
+            return list(range(rows)), rows
+        callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        outer = next((frame.f_locals for frame in callers if frame.f_code.co_name == "generate_with_fallback"), {})
+        if not outer.keys() >= {"batch_idx_map", "fallback_index_map", "batch_size"}:
+            raise own_loop_error(self.model)
+        places = [outer["batch_idx_map"][row] for row in outer["fallback_index_map"]]
+        # It fills a static cache up with rows that it throws away, and its size does not count num_return_sequences.
+        return places + [0] * (rows - len(places)), max(outer["batch_size"], max(places) + 1)
 
     def refuse_other_sampling(self) -> None:
         refuse_other_decoding(vars(self.config))

@@ -19,6 +19,11 @@ _REFUSED = {
 }
 
 
+def is_whisper(model: Any) -> bool:
+    """Its `generate` has a temperature of its own, and runs the loop many times."""
+    return bool(model.config.model_type == "whisper" and model.config.is_encoder_decoder)
+
+
 def refuse_other_decoding(options: Mapping[str, Any]) -> None:
     in_use = {
         **options,

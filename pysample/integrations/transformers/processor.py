@@ -12,6 +12,7 @@ from pysample.chain import SamplerChain
 from pysample.extras import require
 from pysample.integrations.rows import Chains, OneFiniteLogit, Row, check_chains, fresh_chain, fresh_chains
 from pysample.integrations.transformers.loop import Loop, calling_loop
+from pysample.integrations.transformers.options import is_whisper
 
 torch = require("torch", "transformers")
 _LogitsProcessor: Any = require("transformers", "transformers").LogitsProcessor
@@ -115,11 +116,12 @@ class _Generation(_Steps):
         self._config = config = loop.config
         self._reports_scores = config.return_dict_in_generate and config.output_scores
         self.processor = processor
-        self.chains = fresh_chains(processor.template, len(prompts))
+        places, batch_size = loop.places_in_batch()
+        self.chains = fresh_chains(processor.template, batch_size, places)
         for chain, prompt in zip(self.chains, _without_padding(prompts, loop.prompt_mask()), strict=True):
             chain.accept_prompt(prompt)
             # Whisper samples only at a temperature that the caller gave it, as when it tries a passage again.
-            if loop.model.config.model_type == "whisper" and config.do_sample:
+            if is_whisper(loop.model) and config.do_sample:
                 chain.update(temperature=config.temperature)
         self._rows: list[int] = []
         self._scores_to_report: tuple[Any, Any] | None = None
