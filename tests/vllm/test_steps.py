@@ -20,6 +20,7 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext
 
 from pysample import SamplerChain
 from pysample.integrations.vllm import FAILED, ChainLogitsProcessor
+from pysample.integrations.vllm.rows import OnCpu
 from pysample.integrations.vllm.served import ServedModel
 
 SLOTS, PROMPT = 8, [7, 8, 9]
@@ -121,6 +122,13 @@ def test_only_rows_that_opted_in_are_copied_or_changed(runner, monkeypatch, opte
         else:
             assert np.array_equal(before[row], after[row])
     assert copies == [4 * len(opted_in)] * copied
+
+
+def test_threads_share_the_clearing_of_a_large_batch():
+    logits, tokens = torch.ones(60, 80_000), {row: row * 7 for row in range(60) if row not in (3, 4, 40)}
+    OnCpu(logits, 3).leave_only(tokens)
+    assert (logits > -np.inf).sum(1).tolist() == [1 if row in tokens else 80_000 for row in range(60)]
+    assert logits.argmax(1)[list(tokens)].tolist() == list(tokens.values())
 
 
 @pytest.mark.parametrize("settings", [LEARNS, {"adaptive_target": 0.2}, {"top_p": 0.9, "repeat_penalty": 2}])

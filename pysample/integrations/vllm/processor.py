@@ -83,7 +83,7 @@ class ChainLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             return
         rows: OnCpu | OnDevice
         if logits.is_cpu:
-            rows = OnCpu(logits)
+            rows = OnCpu(logits, self._threads)
         else:
             wanted = {slots[row] for row in due}
             rows = OnDevice(logits, [row for row, slot in enumerate(slots) if slot in wanted])

@@ -11,6 +11,12 @@ import numpy as np
 import torch
 from vllm.utils.platform_utils import is_pin_memory_available
 
+from pysample.core import lib
+
+# Clearing rows costs as much as drawing from them. Threads help once the rows outgrow the cache.
+_LOGITS_WORTH_THREADS = 4_000_000
+_ROWS_AT_A_TIME = 16  # a thread needs the GIL in between
+
 
 def evenly_spaced(places: list[int]) -> Iterator[tuple[slice, slice]]:
     """Splits ascending places into runs that a view can hold. Gives each as a slice of the list and one of the rows."""
@@ -45,12 +51,19 @@ class OnDevice:
 class OnCpu:
     """The same for rows that can be read in place."""
 
-    def __init__(self, logits: torch.Tensor) -> None:
-        self.host = logits.numpy()
+    def __init__(self, logits: torch.Tensor, threads: int | None) -> None:
+        self.host, self._threads = logits.numpy(), threads
         self.place = range(len(logits))
 
     def leave_only(self, tokens: dict[int, int]) -> None:
         nothing = np.full(self.host.shape[1], -np.inf, self.host.dtype)  # copying it is quicker than filling
-        for _, span in evenly_spaced(sorted(tokens)):
-            self.host[span] = nothing
+        runs = [self.host[span] for _, span in evenly_spaced(sorted(tokens))]
+        parts = iter([run[at : at + _ROWS_AT_A_TIME] for run in runs for at in range(0, len(run), _ROWS_AT_A_TIME)])
+
+        def clear() -> None:
+            for part in parts:
+                part[:] = nothing
+
+        threads = 1 if len(tokens) * len(nothing) < _LOGITS_WORTH_THREADS else self._threads or 0  # 0: every core
+        lib.py_run_together(clear, len(tokens), len(nothing), threads)
         self.host[list(tokens), list(tokens.values())] = 0.0
