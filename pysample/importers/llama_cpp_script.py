@@ -157,6 +157,8 @@ def _flags(words: list[str]) -> Iterator[tuple[str, str | None]]:
             before = ""
             continue
         before = flag = flag.replace("_", "-")
+        if not (rest or equals) and _needs_value(flag):  # as in "--alias #1 --temp 0.2", which only cmd reads whole
+            raise ValueError(f"{shown(flag)} needs a value. If that starts with #, put it in quotes")
         if flag in SETTING_OF or _TEXT_FLAG.fullmatch(flag):
             if len(rest) > 1 and not equals and rest[-1] in SETTING_OF and not _FLAG.match(rest[-2]):
                 raise ValueError(f"{flag} needs a value, and would take {rest[-1]} for it")
@@ -166,6 +168,12 @@ def _flags(words: list[str]) -> Iterator[tuple[str, str | None]]:
             _check_hold_no_setting([value] if flag in FILES or " " not in flag else [word])
             # In --mirostat2 the value has been run into the flag, so the next word cannot say that it is off.
             yield flag, value if equals else rest[-1] if rest and flag[-1].isalpha() else None
+
+
+def _needs_value(flag: str) -> bool:
+    """Other short flags may be another program's, as in "docker logs llama-server -f"."""
+    is_llama_cpps = flag.startswith("--") or flag in ("-m", "-p")
+    return is_llama_cpps and bool(_VALUE_FLAG.fullmatch(flag) or _TEXT_FLAG.fullmatch(flag))
 
 
 def _check_stray(word: str, flag_before: str) -> None:

@@ -83,6 +83,8 @@ def test_each_shell_has_its_own_quoting(text):
         ("llama-cli --jinja $FLAGS", "may hold sampling flags"),
         ("llama-cli --no-mmproj $FLAGS", "may hold sampling flags"),
         ("llama-cli --cpu-moe $FLAGS", "may hold sampling flags"),
+        ("llama-server.exe --alias #1 --temp 0.3", "needs a value"),
+        ("llama-cli -p #winning --temp 0.3", "needs a value"),
         ("llama-cli $(cat ./flags)", "may hold sampling flags"),
         ("llama-cli --top-$CUT 5", "may hold sampling flags"),
         ("llama-cli -p --temp 0.3", "-p needs a value"),
