@@ -79,5 +79,5 @@ def _with_own_options(schema: Any) -> dict[str, Any]:
 def _json_at(source: str, at: int) -> tuple[Any, int]:
     try:
         return json.JSONDecoder().raw_decode(source, at)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except json.JSONDecodeError as error:
         raise ValueError(f"grammar holds JSON that cannot be read: {error}.") from None

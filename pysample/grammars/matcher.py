@@ -28,7 +28,10 @@ class Matcher:
         self._kind = kind
         self._vocabulary = vocabulary
         self._ends = frozenset(end_tokens)
-        self._grammar = translate(kind, source, vocabulary, self._ends)
+        try:
+            self._grammar = translate(kind, source, vocabulary, self._ends)
+        except RecursionError:  # from the json module
+            raise ValueError(f"{kind} is nested too deeply.") from None
         self._tables = self._grammar.tables
         self._allocate()
         try:

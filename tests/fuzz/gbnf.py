@@ -124,7 +124,7 @@ def run(raw):
             matcher.mask()
             return
     except ValueError as error:
-        assert len(str(error)) < LONGEST_ERROR and "\n" not in str(error) and "panic" not in str(error), error
+        assert len(str(error)) < LONGEST_ERROR and "\n" not in str(error) and "panic" not in str(error), source
         if "matches no text" in str(error) and "<" not in source:
             assert derived(parse(source, {}.get)["root"], rng) is None, source
         return

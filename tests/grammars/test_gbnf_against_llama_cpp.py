@@ -10,7 +10,7 @@ from tiny_gguf import stored_form
 llama_cpp = pytest.importorskip("llama_cpp")
 gguf = pytest.importorskip("gguf")
 
-GRAMMARS = int(os.environ.get("PYSAMPLE_RANDOM_GRAMMARS", 100))
+GRAMMARS = int(os.environ.get("PYSAMPLE_RANDOM_GRAMMARS", 100))  # llama.cpp takes hours over seed 302
 
 # Every character used here is a token, since llama.cpp only guesses at part of one. é and è share their first byte.
 MERGES = [(b"\xc3", b"\xa9"), (b"\xc3", b"\xa8"), (b"a", b"b"), (b"a", b"a"), (b"ab", b"c"), (b"b", b"\xc3\xa9")]

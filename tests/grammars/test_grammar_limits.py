@@ -4,6 +4,8 @@ import threading
 
 import pytest
 from matching import allowed, matches
+from test_bench import bench
+from tiny_gguf import write_tiny_gguf
 
 from bench.hostile_grammars import HOSTILE, chain_of_rules
 
@@ -75,3 +77,10 @@ def test_too_many_readings_raise(matcher):
     with pytest.raises(ValueError, match="each be text"):
         made.consume(b"a" * 20)
     assert made.mark() == 3 and 97 in allowed(made)
+
+
+def test_the_benchmark_runs(tmp_path):
+    for package in ("gguf", "llama_cpp", "llguidance"):
+        pytest.importorskip(package)
+    printed = bench(write_tiny_gguf(tmp_path / "tiny.gguf"), "--rounds", "1", module="bench.grammars")
+    assert "| GBNF |" in printed and "refusals" in printed

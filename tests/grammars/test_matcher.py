@@ -21,6 +21,7 @@ from pysample.text.vocabulary import vocabulary_of
         ('root ::= text "END"\ntext ::= [^\\n]*', "go END", "go EN"),
         ('root ::= item\nitem ::= num "0" | "(" item ")"\nnum ::= [0-9]+', "(120)", "(12)"),
         ('root ::= [a-z]+ x\nx ::= "s" | "(" x ")"', "cats", "cat"),
+        ('root ::= [è-é] x? | [è-é]\nx ::= ""', "é", ""),
         ('root ::= root "+" [0-9] | [0-9]', "1+2+3", "1+"),
         ('root ::= "a" | "b" loop\nloop ::= "c" loop', "a", "b"),
         ('\ufeff# A comment\r\nroot ::= (\r\n  "a" # one\r\n  x )\r\nx ::= "b"\r\n', "ab", "a"),

@@ -6,6 +6,8 @@ from pysample.grammars.gbnf.nodes import Kind, Node, nodes_under
 from pysample.grammars.lark import literal
 from pysample.grammars.limits import MAX_DEPTH
 
+_EMPTY = literal("")
+
 
 def as_lark(grammar: Node) -> str:
     nodes = nodes_under(grammar, max_depth=MAX_DEPTH)
@@ -13,7 +15,8 @@ def as_lark(grammar: Node) -> str:
     names: dict[Node, str] = {}
     for node in nodes_under(*(node.value for node in nodes if node.kind is Kind.LEXEME)):
         definition = _definition(node, names.__getitem__)
-        names[node] = definition if node.kind is Kind.TEXT else terminals.setdefault(definition, f"T{len(terminals)}")
+        is_literal = node.kind is Kind.TEXT or definition == _EMPTY
+        names[node] = definition if is_literal else terminals.setdefault(definition, f"T{len(terminals)}")
 
     rules = {node: f"r{number}" for number, node in enumerate(nodes) if node.kind is not Kind.LEXEME}
 
@@ -33,7 +36,12 @@ def _definition(node: Node, name_of: Callable[[Node], str]) -> str:
         return "/[" + "".join(rf"\x{{{first:x}}}-\x{{{last:x}}}" for first, last in node.value) + "]/"
     if node.kind is Kind.TOKENS:
         return "<[" + ",".join(f"{first}-{last}" for first, last in node.value) + "]>"
+    parts = list(map(name_of, node.parts))
+    if all(part == _EMPTY for part in parts):
+        return _EMPTY
     if node.kind is Kind.REPEAT:
         least, most = node.value
-        return f"{name_of(node.parts[0])}{{{least},{'' if most is None else most}}}"
-    return (" | " if node.kind is Kind.CHOICE else " ").join(map(name_of, node.parts)) or '""'
+        return f"{parts[0]}{{{least},{'' if most is None else most}}}"
+    if node.kind is Kind.CHOICE:
+        return " | ".join(parts)
+    return " ".join(part for part in parts if part != _EMPTY)  # llguidance can panic on a terminal that ends in ""

@@ -1,6 +1,5 @@
 """Finds what a schema's `$ref` points to. Nothing outside the schema is ever fetched."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urldefrag, urljoin
 
@@ -21,6 +20,7 @@ class Located(NamedTuple):
 class References:
     def __init__(self, schema: Any) -> None:
         self.root = Located(None, "").inner(schema)
+        self._by_address: dict[str, Located] | None = None
 
     def follow(self, source: Located) -> Located:
         reference = source.schema["$ref"]
@@ -28,8 +28,8 @@ class References:
             document, _, fragment = reference.partition("#")
             address = urljoin(source.base, document) if document else source.base
             if fragment and not fragment.startswith("/"):
-                return self._named[f"{address}#{fragment}"]
-            target = self.root if address == self.root.base else self._named[address]
+                return self._at(f"{address}#{fragment}")
+            target = self.root if address == self.root.base else self._at(address)
             for step in unquote(fragment).split("/")[1:]:
                 key = int(step) if isinstance(target.schema, list) else step.replace("~1", "/").replace("~0", "~")
                 target = target.inner(target.schema[key])
@@ -37,8 +37,12 @@ class References:
             raise ValueError(f"json_schema does not hold the target of $ref {one_line(repr(reference), 80)}.") from None
         return target
 
-    @cached_property
-    def _named(self) -> dict[str, Located]:
+    def _at(self, address: str) -> Located:
+        if self._by_address is None:
+            self._by_address = self._addresses()
+        return self._by_address[address]
+
+    def _addresses(self) -> dict[str, Located]:
         named, found = {}, [self.root]
         for place in found:
             if len(found) > MAX_PARTS:
