@@ -1,5 +1,6 @@
 """A vocabulary as llguidance sees it."""
 
+import re
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from pysample.extras import require
 from pysample.text.vocabulary import Vocabulary
 
 _MARKER = b"\xff"  # starts a special token's bytes in llguidance, and no UTF-8 text holds it
+_NOT_TEXT = re.compile(r"\udcff\[\d+\]|[\udc80-\udcfe]+")  # a token by its id, or part of a character
 _TEXT_BYTES = frozenset(range(0xF5)) - {0xC0, 0xC1}
 _MAX_PADDING = 2**20
 _KEPT_TABLES = 4
@@ -65,8 +67,9 @@ class Tables:
         No Python code then runs inside its call, where an exception such as KeyboardInterrupt would be lost.
         """
         before = b"" if last_token is None else self._pieces[last_token]
-        for data in (before + forced, forced):
-            self._tokenize(data.partition(_MARKER)[0].decode(errors="ignore"))
+        for data in (forced,) if before.startswith(_MARKER) else (before + forced, forced):
+            for text in _NOT_TEXT.split(data.decode(errors="surrogateescape")):
+                self._tokenize(text)
 
 
 def _tokenizer(

@@ -1,6 +1,7 @@
 import gc
 import random
 import re
+import sys
 import weakref
 
 import pytest
@@ -179,6 +180,21 @@ def test_a_text_that_the_tokenizer_cannot_spell_raises(matcher):
     made.consume([0])
     with pytest.raises(ValueError, match="no token"):
         made.mask()
+
+
+@pytest.mark.parametrize("grammar", ['root ::= [aé] "é the 日本" [èé] " cat"', 'root ::= <s> "a cat" <s> " the" [ab]'])
+def test_no_python_runs_inside_the_engine(matcher, monkeypatch, grammar):
+    """It would swallow a KeyboardInterrupt."""
+    vocabulary, callers = vocabulary_of(tiny_tokenizer("tokenizers")), set()
+
+    def encode_bytes(data, encode=vocabulary.encode_bytes):
+        callers.add(sys._getframe(2).f_code.co_name)
+        return encode(data)
+
+    monkeypatch.setattr(vocabulary, "encode_bytes", encode_bytes)
+    made, rng = matcher(grammar=grammar, tokenizer=vocabulary), random.Random(0)
+    assert all(random_text(made, rng) for _ in range(8))
+    assert callers == {"tokenize_ahead"}
 
 
 def test_tables_do_not_keep_a_vocabulary_alive(matcher):
