@@ -2,6 +2,8 @@
 #ifndef PS_COMPILER_H
 #define PS_COMPILER_H
 
+#include <stddef.h>
+
 /* A model's step leaves none of this code in the caches or the TLB, so a short chain costs the lines and pages that it
  * runs through. The linker puts the HOT functions side by side, and OUT_OF_LINE keeps a rare path out of them. */
 #ifdef _MSC_VER
@@ -14,6 +16,21 @@
 #define OUT_OF_LINE static __attribute__((noinline))
 #define HOT __attribute__((hot))
 #endif
+
+enum { CACHE_LINE = 64 };
+
+/* Asks early for memory that a model's step will have pushed out of the caches. */
+ALWAYS_INLINE void prefetch(const void *memory, size_t size) {
+    for (size_t i = 0; i < size; i += CACHE_LINE) {
+#ifdef __GNUC__
+        __builtin_prefetch((const char *)memory + i);
+#elif defined(_M_X64)
+        _mm_prefetch((const char *)memory + i, _MM_HINT_T0);
+#else
+        (void)memory;
+#endif
+    }
+}
 
 /* Invariants and preconditions are checked only under -DPS_CHECKED, which the sanitizer and fuzz builds set.
  * They must hold for any input, even a row that another thread rewrites during the call. */

@@ -139,7 +139,7 @@ OUT_OF_LINE void part_members_from_others(candidates *c, list edited, double low
 
 /* These two give the candidates from `floor` up, with the edit applied; the second gives the other extras too.
  * False if they are too many. */
-static bool see_few(const candidates *c, double floor, list *seen) {
+HOT static bool see_few(const candidates *c, double floor, list *seen) {
     *seen = scratch_short_list(c->scratch);
     pool part = c->pool;
     part.extras.count = 0;
@@ -158,8 +158,8 @@ OUT_OF_LINE bool see_many(const candidates *c, double floor, list *seen) {
 }
 
 /* False if so much of the row must be looked at that the whole edit is cheaper. */
-static bool shortlist(candidates *c, int32_t k, double depth) {
-    int32_t wanted = k + k / 4;
+HOT static bool shortlist(candidates *c, int32_t k, double depth) {
+    int32_t wanted = k + k / 2;
     double floor = min_double(k == 1 ? DBL_MAX : floor_of_bulk(c, wanted), c->softmax.top - depth);
     for (;;) {
         if (floor <= LOWEST_LOGIT) floor = -DBL_MAX;

@@ -6,7 +6,7 @@ void list_copy(list *to, list from) {
     to->count = from.count;
 }
 
-int32_t list_count(list tokens, band range, int32_t limit) {
+HOT int32_t list_count(list tokens, band range, int32_t limit) {
     enum { AT_ONCE = 1024 };
     int32_t count = 0;
     for (int32_t first = 0; first < tokens.count && count <= limit; first += AT_ONCE)

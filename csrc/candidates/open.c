@@ -141,6 +141,10 @@ HOT void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input
     forget_sums(c);
     if (!has_room) return;
 
+    enum { USUALLY_LEFT = 56 };
+    prefetch(scratch->short_ids, USUALLY_LEFT * sizeof(int32_t));
+    prefetch(scratch->short_values, USUALLY_LEFT * sizeof(double));
+    prefetch(scratch->short_weights, USUALLY_LEFT * sizeof(double));
     int32_t stop = min_int(input->width, vocab_size);
     if (input->mask)
         open_masked(c, stop);

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64 };
-
 ps_scratch *ps_scratch_new(void) { return calloc(1, sizeof(ps_scratch)); }
 
 void ps_scratch_free(ps_scratch *scratch) {

@@ -19,9 +19,10 @@ OUT_OF_LINE void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_dr
     if (!chain_run(c, &s, 0)) report_logprobs(c, logit_at(unmasked.logits, unmasked.dtype, draw->token), &draw->raw);
 }
 
-static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_draw *draw) {
+HOT static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_draw *draw) {
     candidates c;
     step s = chain_open(chain, &c, scratch, input);
+    mt19937_prefetch(&chain->draws), history_prefetch(&chain->history);
     if (draw->has_coin) s.given_coin = &draw->coin;
     if (!history_reserve(&chain->history)) candidates_fail(&c, PS_NO_MEMORY, 0);
     if (draw->has_token && draw->token >= input->width) candidates_fail(&c, PS_BAD_TOKEN_ID, draw->token);

@@ -35,7 +35,7 @@ static int32_t rank_in(const count_page *page, int32_t id) {
 }
 
 /* NULL if a new page is needed and there is none. */
-static count_page *page_for(token_counts *counts, int32_t id) {
+HOT static count_page *page_for(token_counts *counts, int32_t id) {
     count_page *page = counts_page(counts, id);
     if (page != counts->pages) return page;
     if (counts->page_count == counts->page_room) return NULL;
@@ -45,14 +45,14 @@ static count_page *page_for(token_counts *counts, int32_t id) {
     return &counts->pages[*bucket];
 }
 
-static void move_uses(token_counts *counts, int32_t to, int32_t from, int32_t count) {
+HOT static void move_uses(token_counts *counts, int32_t to, int32_t from, int32_t count) {
     if (count == 0) return;
     memmove(counts->all + to, counts->all + from, (size_t)count * sizeof(int32_t));
     memmove(counts->generated + to, counts->generated + from, (size_t)count * sizeof(int32_t));
 }
 
 /* Moves the page's counts to a larger place. False if there is none. */
-static bool give_room(token_counts *counts, count_page *page, int32_t room) {
+HOT static bool give_room(token_counts *counts, count_page *page, int32_t room) {
     room = min_int(room, PAGE_IDS);
     if (room > counts->use_room - counts->use_count) return false;
     move_uses(counts, counts->use_count, page->first_use, page->size);
@@ -70,7 +70,7 @@ static void change_presence(token_counts *counts, count_page *page, int32_t id, 
     counts->distinct += change;
 }
 
-static void add_use(token_counts *counts, count_page *page, int32_t id, bool generated) {
+HOT static void add_use(token_counts *counts, count_page *page, int32_t id, bool generated) {
     int32_t at = page->first_use + rank_in(page, id);
     counts->all[at]++, counts->generated[at] += generated;
     page->generated[word_of(id)] |= generated ? bit_of(id) : 0;
@@ -127,6 +127,15 @@ HOT void counts_remove(token_counts *counts, int32_t id, bool generated) {
     if (counts->all[at] > 0) return;
     move_uses(counts, at, at + 1, page->size - rank - 1);
     change_presence(counts, page, id, -1);
+}
+
+/* All of a short window's counts, and of a long one's the oldest pages, which tend to hold the commonest tokens. */
+HOT void counts_prefetch(const token_counts *counts) {
+    enum { MOST_PAGES = 24, MOST_USES = 128 };
+    size_t uses = (size_t)min_int(counts->use_count, MOST_USES) * sizeof(int32_t);
+    prefetch(counts->buckets, (size_t)min_int(counts->bucket_count, 256) * sizeof(int32_t));
+    prefetch(counts->pages, (size_t)min_int(counts->page_count, MOST_PAGES) * sizeof(count_page));
+    prefetch(counts->all, uses), prefetch(counts->generated, uses);
 }
 
 HOT void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,

@@ -36,6 +36,7 @@ void counts_fill(token_counts *counts, const int32_t *tokens, const uint8_t *gen
 bool counts_add(token_counts *counts, int32_t id, bool generated);
 /* The token was counted. */
 void counts_remove(token_counts *counts, int32_t id, bool generated);
+void counts_prefetch(const token_counts *counts);
 /* Writes the uses of ids that are all present. If they are known to ascend, whole pages are copied at once. */
 void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,
                  int32_t *uses);

@@ -70,6 +70,14 @@ void history_free(history *h) { free(h->allocation); }
 
 HOT bool history_reserve(history *h) { return h->length < h->capacity || rebuild(h, h->length, NULL, 0, false); }
 
+HOT void history_prefetch(const history *h) {
+    prefetch(h->tokens + h->length, 1), prefetch(h->generated + h->length, 1);
+    if (!h->needs.penalty_window) return;
+    int32_t oldest = max_int(h->length - h->needs.penalty_window, 0);
+    prefetch(h->tokens + oldest, 1), prefetch(h->generated + oldest, 1);
+    counts_prefetch(&h->counts);
+}
+
 /* The length has just changed, which took one position out of the window and brought one in. Either may be negative. */
 static void slide_window(history *h, int32_t gone, int32_t come) {
     if (!h->needs.penalty_window) return;

@@ -27,6 +27,8 @@ bool history_init(history *h, history_needs needs, const ps_state *state, ps_lea
 void history_free(history *h);
 /* Makes sure that one history_push will fit. */
 bool history_reserve(history *h);
+/* Asks for what a draw and its push will read. */
+void history_prefetch(const history *h);
 void history_push(history *h, int32_t token, bool generated, ps_learned after);
 bool history_append(history *h, const int32_t *tokens, int32_t count, bool generated);
 void history_rewind(history *h, int32_t count);

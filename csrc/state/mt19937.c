@@ -25,9 +25,16 @@ void mt19937_seed(mt19937 *generator, const uint32_t *seed, int32_t seed_words) 
     words[0] = 0x80000000u;
 }
 
-static uint32_t word_at(const mt19937 *generator, int32_t offset) {
+static int32_t index_of(const mt19937 *generator, int32_t offset) {
     int32_t i = generator->oldest + offset;
-    return generator->words[i < WORDS ? i : i - WORDS];
+    return i < WORDS ? i : i - WORDS;
+}
+
+static uint32_t word_at(const mt19937 *generator, int32_t offset) { return generator->words[index_of(generator, offset)]; }
+
+HOT void mt19937_prefetch(const mt19937 *generator) {
+    prefetch(generator->words + generator->oldest, 1);
+    prefetch(generator->words + index_of(generator, MIDDLE), 1);
 }
 
 static uint32_t coming_word(const mt19937 *generator, int32_t ahead) {

@@ -46,6 +46,8 @@ ALWAYS_INLINE block_summary summarise_halves(block from) {
 ALWAYS_INLINE float index_row(format f, const row *source, float *peaks, bool *suspect) {
     const row r = *source;
     vec top = v_splat(-INFINITY), sum = v_splat(0);
+    /* Stores that miss the cache are served one after another, and prefetches all at once. */
+    prefetch(peaks + r.first_block * LANES, (size_t)(r.end_block - r.first_block) * sizeof(vec));
     /* Backwards: the end of the row was written last and is still in cache, and likely tokens, which are read again,
      * have low ids. */
     for (int32_t b = r.end_block - 1; b >= r.first_block; b--) {
