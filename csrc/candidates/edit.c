@@ -36,8 +36,9 @@ uint16_t *candidates_own_mask(candidates *c) {
     row *bulk = &c->pool.bulk;
     uint16_t *mask = (uint16_t *)c->scratch->mask;
     if (!bulk->ids && !bulk->mask && pool_has_bulk(&c->pool)) {
-        memset(mask + bulk->first_block * BLOCK_VECTORS, 0xff,
-               (size_t)(bulk->end_block - bulk->first_block) * BLOCK / 8);
+        size_t size = (size_t)(bulk->end_block - bulk->first_block) * BLOCK / 8;
+        prefetch(mask + bulk->first_block * BLOCK_VECTORS, size);
+        memset(mask + bulk->first_block * BLOCK_VECTORS, 0xff, size);
         bulk->mask = mask;
     }
     return mask;
@@ -45,6 +46,9 @@ uint16_t *candidates_own_mask(candidates *c) {
 
 /* `values` is NULL if no one wants to know where they went. */
 ALWAYS_INLINE void take(candidates *c, const int32_t *ids, int32_t count, double **values) {
+    list after = list_part(c->pool.extras, c->pool.extras.count, 0);
+    size_t room = (size_t)min_int(count, c->scratch->capacity - c->pool.extras.count);
+    prefetch(after.values, room * sizeof(double)), prefetch(after.ids, room * sizeof(int32_t));
     uint16_t *mask = candidates_own_mask(c);
     pool p = c->pool; /* a copy, which the compiler can keep in registers */
     for (int32_t i = 0; i < count; i++) {

@@ -9,6 +9,11 @@ void list_copy(list *to, list from) {
 HOT int32_t list_count(list tokens, band range, int32_t limit) {
     enum { AT_ONCE = 1024 };
     int32_t count = 0;
+    if (tokens.count <= SHORT_LIST) {
+        for (int32_t i = 0; i < tokens.count; i++)
+            count += (tokens.values[i] >= range.low) & (tokens.values[i] <= range.high);
+        return count;
+    }
     for (int32_t first = 0; first < tokens.count && count <= limit; first += AT_ONCE)
         count +=
             kernels->count_list(tokens.values + first, min_int(AT_ONCE, tokens.count - first), range.low, range.high);

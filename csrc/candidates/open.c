@@ -83,6 +83,7 @@ static void copy_bits(candidates *c, ps_mask mask) {
     uint8_t *bits = c->scratch->mask;
     size_t first = (size_t)bulk->first_block * BLOCK / 8, start = (size_t)mask.start / 8,
            end = ((size_t)mask.stop + 7) / 8;
+    prefetch(bits + start, end - start);
     if (mask.bits)
         memmove(bits + start, mask.bits + start, end - start);
     else

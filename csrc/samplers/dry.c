@@ -60,6 +60,8 @@ void dry(candidates *c, step *s) {
     int32_t window = min_int(settings->dry_penalty_last_n, s->history->length), allowed = settings->dry_allowed_length;
     if (window <= allowed) return;
     const int32_t *newest = s->history->tokens + s->history->length - 1;
+    int32_t nearest = min_int(window, 4096);
+    prefetch(newest + 1 - nearest, (size_t)nearest * sizeof *newest);
     int32_t *matches = s->history->dry_work, *found = matches + window, *longest = candidates_notes(c);
     int32_t all = find_repeats(newest, window, allowed, matches, found), count = 0, reach = 0;
 

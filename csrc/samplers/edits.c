@@ -21,6 +21,8 @@ static bool has_any_but(candidates *c, ps_ids these) {
 
 void logit_bias(candidates *c, step *s) {
     ps_ids biased = s->settings->bias_ids;
+    size_t soon = (size_t)min_int(biased.count, 2 * CHUNK);
+    prefetch(biased.ids, soon * sizeof(int32_t)), prefetch(s->settings->biases, soon * sizeof(double));
     int32_t inside = lower_bound(biased.ids, biased.count, c->input.width);
     if (inside < biased.count) candidates_fail(c, PS_BAD_BIAS_ID, biased.ids[inside]);
     softmax how = c->softmax;

@@ -11,6 +11,13 @@
 #define VECTORISED
 #endif
 
+/* For a loop that runs only a few times a call. Unrolled, fetching its code would cost more than running it. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define ROLLED _Pragma("GCC unroll 1")
+#else
+#define ROLLED
+#endif
+
 static const uint32_t LANE_BITS[LANES] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
 
 /* One vector's mask in the low half of a word, which x86 broadcasts as it loads. The scratch has room past the mask. */

@@ -14,19 +14,22 @@ HOT static double exponentials_kernel(const double *restrict values, int32_t cou
     for (size_t first = 0; first < (size_t)count; first += AT_ONCE) {
         size_t size = (size_t)min_int(count - (int32_t)first, AT_ONCE);
         double rests[AT_ONCE], *out = weights + first;
+        ROLLED
         for (size_t g = 0; g < size; g += GROUP) {
             EACH_IN_GROUP {
                 exp_parts parts = exp_split((values[first + g + i] - top) * scale);
                 rests[g + i] = parts.rest, out[g + i] = parts.power_of_two;
             }
         }
+        ROLLED
         for (size_t g = 0; g < size; g += GROUP) EACH_IN_GROUP out[g + i] *= exp_of_rest(rests[g + i]);
     }
     double sums[4] = {0};
-    size_t at = 0;
-    for (; at + 4 <= (size_t)count; at += 4)
-        for (size_t lane = 0; lane < 4; lane++) sums[lane] += weights[at + lane];
-    for (; at < (size_t)count; at++) sums[0] += weights[at];
+    const double *weight = weights, *end = weights + count;
+    for (; end - weight >= 4; weight += 4)
+        for (size_t lane = 0; lane < 4; lane++) sums[lane] += weight[lane];
+    ROLLED
+    for (; weight < end; weight++) sums[0] += *weight;
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
@@ -79,10 +82,13 @@ static int32_t filter_list_kernel(const double *values, const int32_t *ids, int3
     for (size_t vectors; (vectors = ((size_t)count - i) / LANES) > 0;) {
         unsigned bits[8];
         if (vectors > 8) vectors = 8;
+        ROLLED
         for (size_t v = 0; v < vectors; v++) bits[v] = doubles_in_band(values + i + v * LANES, keep);
+        ROLLED
         for (size_t v = 0; v < vectors; v++, i += LANES)
             found += v_compress_doubles(bits[v], values + i, ids + i, kept + found, kept_ids + found);
     }
+    ROLLED
     for (; i < (size_t)count; i++) {
         double value = values[i];
         kept[found] = value, kept_ids[found] = ids[i];
@@ -104,6 +110,7 @@ static extremes extremes_kernel(const double *values, int32_t count) {
         }
     }
     extremes all = {INFINITY, -INFINITY};
+    ROLLED
     for (; i < (size_t)count; i++) all = (extremes){min_double(all.low, values[i]), max_double(all.high, values[i])};
     for (size_t lane = 0; lane < LANES; lane++)
         all = (extremes){min_double(all.low, lowest[lane]), max_double(all.high, highest[lane])};

@@ -38,6 +38,7 @@ ALWAYS_INLINE vec bend(vec x, float scale, curve shape, lanes *wanted) {
 ALWAYS_INLINE double weigh_row(format f, const row *source, weighing how, const curve *shape, double *block_masses) {
     const row r = *source;
     double mass = 0;
+    prefetch(block_masses + r.first_block, (size_t)(r.end_block - r.first_block) * sizeof *block_masses);
     for (int32_t b = r.first_block; b < r.end_block; b++) {
         block_masses[b] = 0;
         if (!may_reach(&r, b, how.low)) continue;
