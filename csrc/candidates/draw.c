@@ -6,21 +6,30 @@ static int32_t id_after_block(const row *bulk, int32_t b) {
     return b + 1 == bulk->end_block ? INT32_MAX : bulk->ids ? bulk->ids[(b + 1) * BLOCK] : (b + 1) * BLOCK;
 }
 
-static place draw_in_block(candidates *c, int32_t b, list extras, double target) {
-    float logits[BLOCK];
-    int32_t ids[BLOCK];
-    row block = c->pool.bulk;
-    block.first_block = b, block.end_block = b + 1;
-    int32_t count =
-        kernels_for(&block)->gather(&block, (float_band){LOWEST_LOGIT, FLT_MAX, 1, 0}, NO_LIMIT, logits, ids);
-
-    list merged = scratch_list(c->scratch, count + extras.count);
+OUT_OF_LINE list merge_by_id(const float *logits, const int32_t *ids, int32_t count, list extras, list merged) {
     for (int32_t i = 0, e = 0; i < count || e < extras.count;) {
         if (e == extras.count || (i < count && ids[i] < extras.ids[e]))
             list_append(&merged, logits[i], ids[i]), i++;
         else
             list_append(&merged, extras.values[e], extras.ids[e]), e++;
     }
+    return merged;
+}
+
+static place draw_in_block(candidates *c, int32_t b, list extras, double target) {
+    float logits[BLOCK];
+    int32_t ids[BLOCK];
+    row block = c->pool.bulk;
+    block.first_block = b, block.end_block = b + 1;
+    int32_t count = kernels_for(&block)->pick(&block, LOWEST_LOGIT, BLOCK, logits, ids);
+
+    /* The scratch would do for all, but a stack is likelier to be in the cache. */
+    double values[BLOCK];
+    list merged = {values, ids, count};
+    if (extras.count == 0)
+        for (size_t i = 0; i < whole_groups(count); i++) values[i] = logits[i];
+    else
+        merged = merge_by_id(logits, ids, count, extras, scratch_list(c->scratch, count + extras.count));
     if (c->phase != RESHAPING) return list_walk(merged, c->softmax, target);
     reshape_list(&c->reshaping, merged);
     return list_walk(merged, (softmax){c->reshaping.top, 1}, target);
@@ -36,10 +45,10 @@ static double weigh_parts(candidates *c, double *extra_weights) {
     return c->known.mass = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + mass;
 }
 
-OUT_OF_LINE place draw_by_id(candidates *c, double u) {
+HOT OUT_OF_LINE place draw_by_id(candidates *c, double u) {
     const row *bulk = &c->pool.bulk;
     list extras = c->pool.extras;
-    list_sort(extras, c->order, scratch_sort_space(c->scratch));
+    if (extras.count) list_sort(extras, c->order, scratch_sort_space(c->scratch));
     double *extra_weights = scratch_weights(c->scratch);
     double target = u * weigh_parts(c, extra_weights), running = 0, before = 0;
 

@@ -69,7 +69,7 @@ void candidates_narrowed(candidates *c) {
     }
 }
 
-OUT_OF_LINE void narrow_if_sparse(candidates *c) {
+HOT OUT_OF_LINE void narrow_if_sparse(candidates *c) {
     c->form = SETTLED;
     if (pool_count(&(pool){.bulk = c->pool.bulk}, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);

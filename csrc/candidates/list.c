@@ -51,7 +51,7 @@ HOT bool walk_weights(walk *w, const double *weights, int32_t first, int32_t cou
     return false;
 }
 
-place list_walk(list tokens, softmax how, double target) {
+HOT place list_walk(list tokens, softmax how, double target) {
     double weights[LIST_CHUNK];
     walk w = {.target = target};
     for (int32_t first = 0; first < tokens.count; first += LIST_CHUNK) {

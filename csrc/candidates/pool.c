@@ -1,12 +1,12 @@
 #include "candidates/pool.h"
 
-static float float_at_least(double x) {
+HOT static float float_at_least(double x) {
     if (!(x > LOWEST_LOGIT)) return LOWEST_LOGIT;
     if (x > FLT_MAX) return INFINITY;
     return (float)x < x ? float_above((float)x) : (float)x;
 }
 
-static float float_at_most(double x) {
+HOT static float float_at_most(double x) {
     if (!(x >= LOWEST_LOGIT)) return MASKED_LOGIT;
     if (x > FLT_MAX) return FLT_MAX;
     return (float)x > x ? -float_above(-(float)x) : (float)x;
@@ -69,7 +69,7 @@ void pool_list_bulk(const pool *p, list *out) {
     out->count += p->bulk_length;
 }
 
-int32_t pool_count(const pool *p, band range, int32_t limit) {
+HOT int32_t pool_count(const pool *p, band range, int32_t limit) {
     int32_t count = list_count(p->extras, range, limit);
     if (!pool_has_bulk(p)) return count;
     return count +
@@ -108,7 +108,7 @@ tally pool_tally(const pool *p, band range, softmax how) {
     return all;
 }
 
-double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
+HOT double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
     if (!pool_has_bulk(p)) return 0;
     double mass = kernels_for(&p->bulk)->weigh(&p->bulk, bulk_weighing(p, EVERYTHING, how), block_masses);
     if (p->bulk_top == how.top) return mass;

@@ -6,7 +6,7 @@
 #include "simd/body/weigh.h"
 
 /* Each format gets functions of its own. Their inner loops then hold no test of it, and a call runs through one short
- * stretch of code. `placement` is for the two that every short chain needs. */
+ * stretch of code. `placement` is for those that most chains need. */
 #define DEFINE_ROW_KERNELS(name, dtype, masked, placement)                                                             \
     placement static float index_##name(const row *r, float *peaks, bool *suspect) {                                   \
         return index_row((format){dtype, masked}, r, peaks, suspect);                                                  \
@@ -14,7 +14,7 @@
     placement static int32_t pick_##name(const row *r, float low, int32_t room, float *logits, int32_t *ids) {         \
         return pick_row((format){dtype, masked}, r, low, room, logits, ids);                                           \
     }                                                                                                                  \
-    static int32_t count_##name(const row *r, float low, float high, int32_t limit) {                                  \
+    placement static int32_t count_##name(const row *r, float low, float high, int32_t limit) {                        \
         return count_row((format){dtype, masked}, r, low, high, limit);                                                \
     }                                                                                                                  \
     static int32_t gather_##name(const row *r, float_band keep, int32_t enough, float *logits, int32_t *ids) {         \
