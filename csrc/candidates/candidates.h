@@ -20,6 +20,8 @@ typedef struct {
     /* Rewrites the values of up to LIST_CHUNK members. It may write over the rest of their last group.
      * `by_id` promises that they are in id order. */
     void (*apply)(const void *context, softmax how, list members, bool by_id);
+    /* If it only lowers: the highest that a member can be afterwards, if it is at most `value` before. */
+    double (*ceiling)(const void *context, softmax how, double value);
     const void *context; /* lasts until the chain has run */
     int32_t size;        /* no fewer than the members */
     bool only_lowers;
@@ -86,7 +88,8 @@ static inline void candidates_fail(candidates *c, ps_status status, int64_t id) 
 
 static inline ps_status candidates_status(const candidates *c) { return c->scratch->fault.status; }
 
-/* ---- Editing (edit.c, defer.c). The chain begins and ends the edits around a stage that only edits. ---- */
+/* ---- Editing (edit.c, defer.c, shortlist.c). The chain begins and ends the edits around a stage that only edits. ----
+ */
 
 void candidates_begin_edits(candidates *c);
 /* Points at each id's value, to change or set to -inf; NULL where there is no such candidate. The ids are distinct. */

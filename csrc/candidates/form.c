@@ -13,20 +13,19 @@ OUT_OF_LINE void report_bad_logit(candidates *c) {
     }
 }
 
-HOT void candidates_index(candidates *c) {
+HOT void index_bulk(candidates *c) {
     pool *p = &c->pool;
+    bool suspect;
+    p->bulk_top = kernels_for(&p->bulk)->index(&p->bulk, c->scratch->peaks, &suspect);
+    p->bulk.peaks = c->scratch->peaks;
+    if (suspect) report_bad_logit(c);
+    if (!(p->bulk_top >= LOWEST_LOGIT)) pool_drop_bulk(p);
+}
+
+HOT void candidates_index(candidates *c) {
     forget_sums(c);
-    c->softmax.top = list_highest(p->extras);
-    if (pool_has_bulk(p)) {
-        bool suspect;
-        p->bulk_top = kernels_for(&p->bulk)->index(&p->bulk, c->scratch->peaks, &suspect);
-        p->bulk.peaks = c->scratch->peaks;
-        if (suspect) report_bad_logit(c);
-        if (p->bulk_top >= LOWEST_LOGIT)
-            c->softmax.top = max_double(c->softmax.top, p->bulk_top);
-        else
-            pool_drop_bulk(p);
-    }
+    if (pool_has_bulk(&c->pool)) index_bulk(c);
+    c->softmax.top = top_of(&c->pool);
     if (c->softmax.top == -INFINITY) candidates_fail(c, PS_NOTHING_LEFT, 0);
 }
 

@@ -30,7 +30,12 @@ static inline bool is_short_list(const candidates *c) {
 }
 static inline void forget_sums(candidates *c) { c->known.mass = 0, c->known.weights = NULL; }
 
-/* Finds the top and the peaks, and fails on a bad logit or if nothing is left. */
+/* Finds the bulk's peaks and top, and fails on a bad logit. A bulk with nothing left is dropped. */
+void index_bulk(candidates *c);
+static inline double top_of(const pool *p) {
+    return max_double(list_highest(p->extras), pool_has_bulk(p) ? p->bulk_top : -INFINITY);
+}
+/* Does both, and also fails if nothing at all is left. */
 void candidates_index(candidates *c);
 /* After a gather into the scratch. */
 void candidates_narrowed(candidates *c);
@@ -50,6 +55,12 @@ void candidates_index_edited(candidates *c);
 
 /* ---- defer.c ---- */
 
+/* A bit for each of the first 64 of `count` ids. */
+uint64_t members_among(const candidates *c, const int32_t *ids, int32_t count);
+/* A bit for each id below `end`, in the scratch. */
+uint64_t *mark_members(const candidates *c, int32_t end);
+/* The extras from `first` on are all members, in id order. */
+void apply_deferred_from(candidates *c, int32_t first);
 /* Gives the deferred edit to those of `tokens` that it concerns. */
 void apply_deferred_to(const candidates *c, list tokens);
 /* Gives it to the whole bulk, whose members become extras. The phase is EDITING again. */
@@ -69,7 +80,7 @@ void apply_reshaping(candidates *c);
 band values_before(ordering order, double value, bool inclusive);
 /* A value that at least k of these reach, and few more; -DBL_MAX if none is easily found. None is above `top`. */
 double floor_of_list(const candidates *c, list tokens, double top, int32_t k);
-double floor_of_bulk(const candidates *c, int32_t k);
+double floor_of_bulk(const candidates *c, const pool *p, int32_t k);
 double candidates_floor(const candidates *c, int32_t k);
 /* The first candidate whose running weight exceeds `target`. Unless they are listed, the order is not BY_ID. */
 place candidates_reaching(candidates *c, double target);

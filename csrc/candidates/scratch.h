@@ -28,7 +28,8 @@ bool scratch_reserve(ps_scratch *scratch, int32_t width);
 
 static inline list scratch_short_list(ps_scratch *s) { return (list){s->short_values, s->short_ids, 0}; }
 
-/* ---- The regions of `work`. They all start at its first byte, so taking one ends the life of any other. ---- */
+/* ---- The regions of `work`. They overlap, so unless it says otherwise, taking one ends the life of all others. ----
+ */
 
 /* For each id of the row, its place among the extras and a sampler's note. These two do not overlap. */
 static inline uint32_t *scratch_slots(const ps_scratch *s) { return (uint32_t *)s->work; }
@@ -43,9 +44,9 @@ static inline float *scratch_floats(const ps_scratch *s) { return (float *)s->wo
 /* Three sums for each block. */
 static inline power_sums *scratch_power_sums(const ps_scratch *s) { return (power_sums *)s->work; }
 
-/* A bit for each id of the row, and after them a float for each. */
-static inline uint64_t *scratch_marks(const ps_scratch *s) { return (uint64_t *)s->work; }
-static inline float *scratch_floats_after_marks(const ps_scratch *s) { return (float *)s->work + s->capacity / 16; }
+/* A bit for each id, and a copy of the peaks. These stand past the floats, and so outlive them. */
+static inline uint64_t *scratch_marks(const ps_scratch *s) { return (uint64_t *)(s->work + 10 * (size_t)s->capacity); }
+static inline float *scratch_old_peaks(const ps_scratch *s) { return (float *)(s->work + 11 * (size_t)s->capacity); }
 
 /* An empty list with room for `room` candidates. */
 static inline list scratch_list(const ps_scratch *s, int32_t room) {

@@ -107,16 +107,16 @@ double floor_of_list(const candidates *c, list tokens, double top, int32_t k) {
     return floor_or_none(-float_above(-floor));
 }
 
-HOT double floor_of_bulk(const candidates *c, int32_t k) {
+HOT double floor_of_bulk(const candidates *c, const pool *p, int32_t k) {
     enum { ON_STACK = 32 };
     float few[ON_STACK * LANES], *spare = floor_vectors(k) <= ON_STACK ? few : scratch_floats(c->scratch);
-    return floor_or_none(kernels->floor(&c->pool.bulk, c->pool.bulk_top, k, spare));
+    return floor_or_none(kernels->floor(&p->bulk, p->bulk_top, k, spare));
 }
 
 HOT double candidates_floor(const candidates *c, int32_t k) {
     if (k == 1) return c->softmax.top;
     list extras = c->pool.extras;
-    double floor = pool_has_bulk(&c->pool) ? floor_of_bulk(c, k) : -DBL_MAX;
+    double floor = pool_has_bulk(&c->pool) ? floor_of_bulk(c, &c->pool, k) : -DBL_MAX;
     /* Where the likeliest tokens were all edited, the bulk's floor lets most extras through. */
     int32_t few = max_int(k, SHORT_LIST / 2);
     if (extras.count > few && list_count(extras, at_least(floor), few) > few)

@@ -30,25 +30,40 @@ static void mark_penalised(const void *context, uint64_t *bits, int32_t end) {
         bits[exempt.ids[i] / 64] &= ~(UINT64_C(1) << exempt.ids[i] % 64);
 }
 
+static penalty amounts_for(const ps_settings *settings, softmax how) {
+    return (penalty){settings->repeat_penalty, settings->frequency_penalty, settings->presence_penalty, LARGEST_CHANGE,
+                     how.temperature};
+}
+
+static bool some_have_no_uses(const ps_settings *settings) {
+    return settings->count_output_only && settings->repeat_penalty != 1;
+}
+
 HOT static void penalise(const void *context, softmax how, list tokens, bool by_id) {
     const step *s = context;
     const ps_settings *settings = s->settings;
-    penalty amounts = {settings->repeat_penalty, settings->frequency_penalty, settings->presence_penalty,
-                       LARGEST_CHANGE, how.temperature};
     int32_t uses[LIST_CHUNK + GROUP];
-    bool some_may_have_none = settings->count_output_only && amounts.repeat != 1;
-    bool needs_uses = amounts.frequency != 0 || (amounts.presence != 0 && some_may_have_none);
+    bool needs_uses =
+        settings->frequency_penalty != 0 || (settings->presence_penalty != 0 && some_have_no_uses(settings));
     if (needs_uses) {
         counts_read(&s->history->counts, tokens.ids, tokens.count, by_id, settings->count_output_only, uses);
         memset(uses + tokens.count, 0, GROUP * sizeof *uses);
     }
-    kernels->penalise(tokens.values, needs_uses ? uses : NULL, tokens.count, amounts);
+    kernels->penalise(tokens.values, needs_uses ? uses : NULL, tokens.count, amounts_for(settings, how));
+}
+
+static double after_mildest_penalty(const void *context, softmax how, double value) {
+    const ps_settings *settings = ((const step *)context)->settings;
+    double values[GROUP] = {value};
+    int32_t fewest_uses[GROUP] = {!some_have_no_uses(settings)};
+    kernels->penalise(values, fewest_uses, 1, amounts_for(settings, how));
+    return values[0];
 }
 
 HOT void penalties(candidates *c, step *s) {
     const ps_settings *settings = s->settings;
     double frequency = settings->frequency_penalty;
     bool only_lowers = settings->repeat_penalty >= 1 && frequency >= 0 && frequency + settings->presence_penalty >= 0;
-    candidates_edit_set(
-        c, &(set_edit){select_penalised, mark_penalised, penalise, s, s->history->counts.distinct, only_lowers});
+    candidates_edit_set(c, &(set_edit){select_penalised, mark_penalised, penalise, after_mildest_penalty, s,
+                                       s->history->counts.distinct, only_lowers});
 }

@@ -30,7 +30,9 @@ static int32_t index_of(const mt19937 *generator, int32_t offset) {
     return i < WORDS ? i : i - WORDS;
 }
 
-static uint32_t word_at(const mt19937 *generator, int32_t offset) { return generator->words[index_of(generator, offset)]; }
+static uint32_t word_at(const mt19937 *generator, int32_t offset) {
+    return generator->words[index_of(generator, offset)];
+}
 
 HOT void mt19937_prefetch(const mt19937 *generator) {
     prefetch(generator->words + generator->oldest, 1);

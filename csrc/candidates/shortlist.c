@@ -1,0 +1,139 @@
+/* Giving a deferred edit only to the tokens that can matter to a sampler which keeps the best.
+ *
+ * The edit only lowers, so the row's own logits are upper bounds. Take the tokens above some floor, and edit those: if
+ * enough of them are still above it, no other can be among the best. If not, lower the floor. Every way through this
+ * file leaves the sampler the same tokens in the same parts, so the choice of way changes no bit of its result. */
+#include "candidates/internal.h"
+
+/* Each round looks at about this many times as many tokens. Beyond MANY, a pass over the row is cheaper than a round.
+ */
+enum { WIDENING = 3, MANY = 2048 };
+
+static int32_t widened(int32_t wanted, int32_t seen) {
+    return min_int(WIDENING * max_int(max_int(wanted, seen), 8), PS_MAX_WIDTH);
+}
+
+static double ceiling_of(const candidates *c, double value) {
+    return c->deferred.edit.ceiling(c->deferred.edit.context, c->deferred.how, value);
+}
+
+/* ---- Members and others together ---- */
+
+/* `edited` follows the extras, and holds all that is worth keeping of the bulk. Its members join the extras, and the
+ * others become the new bulk. Their values are still floats. */
+OUT_OF_LINE void part_members_from_others(candidates *c, list edited, double low) {
+    pool_storage own = c->scratch->candidates;
+    list extras = c->pool.extras;
+    int32_t length = 0;
+    edited = list_filter(edited, at_least(low), edited);
+    for (int32_t first = 0; first < edited.count; first += 64) {
+        list chunk = list_part(edited, first, 64);
+        uint64_t members = members_among(c, chunk.ids, chunk.count), all = UINT64_MAX >> (64 - chunk.count);
+        for (uint64_t left = all & ~members; left; left &= left - 1, length++)
+            own.logits[length] = (float)chunk.values[lowest_set_bit(left)],
+            own.ids[length] = chunk.ids[lowest_set_bit(left)];
+        for (; members; members &= members - 1)
+            list_append(&extras, chunk.values[lowest_set_bit(members)], chunk.ids[lowest_set_bit(members)]);
+    }
+    c->pool.extras = list_filter(extras, at_least(low), extras);
+    pool_set_bulk(&c->pool, own, length);
+    candidates_narrowed(c);
+}
+
+/* These two give the candidates from `floor` up, with the edit applied; the second gives the other extras too.
+ * False if they are too many. */
+HOT static bool see_few(const candidates *c, double floor, list *seen) {
+    *seen = scratch_short_list(c->scratch);
+    pool part = c->pool;
+    part.extras.count = 0;
+    if (!pool_pick(&part, floor, seen)) return false;
+    apply_deferred_to(c, *seen);
+    return c->pool.extras.count == 0 || pool_pick(&(pool){.extras = c->pool.extras}, floor, seen);
+}
+
+OUT_OF_LINE bool see_many(const candidates *c, double floor, int32_t too_many, list *seen) {
+    list edited = pool_gather_after_extras(&c->pool, &c->pool.bulk, floor, too_many, scratch_floats(c->scratch));
+    if (edited.count >= too_many) return false;
+    apply_deferred_to(c, edited);
+    *seen = c->pool.extras, seen->count += edited.count;
+    return true;
+}
+
+/* False if too much of the row would have to be looked at. */
+HOT static bool shortlist(candidates *c, int32_t k, double depth) {
+    int32_t wanted = k + k / 2;
+    double floor = min_double(k == 1 ? DBL_MAX : floor_of_bulk(c, &c->pool, wanted), c->softmax.top - depth);
+    for (;;) {
+        if (floor <= LOWEST_LOGIT) floor = -DBL_MAX;
+        list seen;
+        if (!(wanted <= SHORT_LIST && see_few(c, floor, &seen)) && !see_many(c, floor, MANY + 4 * k, &seen))
+            return false;
+
+        /* What these tokens prove: the sampler keeps nothing below `needed`. */
+        double top = list_highest(seen), needed = top - depth;
+        if (k > 1) {
+            bool enough = list_count(seen, at_least(floor), k) >= k;
+            needed = min_double(needed, enough ? floor : floor_of_list(c, seen, top, k));
+        }
+        if (needed >= floor || floor == -DBL_MAX) {
+            list few = scratch_short_list(c->scratch);
+            c->phase = INDEXED;
+            if (pool_pick(&(pool){.extras = seen}, needed, &few))
+                candidates_become(c, few);
+            else
+                part_members_from_others(c, list_part(seen, c->pool.extras.count, NO_LIMIT), needed);
+            return true;
+        }
+        /* Going down to `needed` is sure to do, but after a harsh penalty that is far deeper than the next best. */
+        wanted = widened(wanted, seen.count - c->pool.extras.count);
+        double next = max_double(needed, min_double(floor, floor_of_bulk(c, &c->pool, wanted)));
+        bool sinks_all = wanted > SHORT_LIST && ceiling_of(c, c->pool.bulk_top) < next;
+        if (next > needed && (sinks_all || wanted > MANY + 4 * k)) return false;
+        floor = next;
+    }
+}
+
+/* ---- Members apart ---- */
+
+/* For a harsh edit of all the likely tokens. The members leave the bulk, which is indexed again and is then exact.
+ * The rounds concern only the members, and end once even the mildest edit would sink any that has not been seen. */
+OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
+    pool members = c->pool;
+    row *left = &members.bulk;
+    uint64_t *marks = mark_members(c, left->end_block * BLOCK), *mask = (uint64_t *)candidates_own_mask(c);
+    for (int32_t w = left->first_block * BLOCK_WORDS; w < left->end_block * BLOCK_WORDS; w++)
+        marks[w] &= mask[w], mask[w] &= ~marks[w];
+    left->mask = (const uint16_t *)marks;
+    left->peaks = memcpy(scratch_old_peaks(c->scratch), left->peaks, (size_t)left->end_block * LANES * sizeof(float));
+    index_bulk(c);
+
+    double floor = DBL_MAX, needed = -DBL_MAX;
+    for (int32_t wanted = max_int(k, SHORT_LIST); floor > -DBL_MAX;) {
+        floor = max_double(needed, min_double(floor, floor_of_bulk(c, &members, wanted)));
+        int32_t seen = pool_gather_after_extras(&members, left, floor, NO_LIMIT, scratch_floats(c->scratch)).count;
+        c->pool.extras.count = members.extras.count + seen;
+        apply_deferred_from(c, members.extras.count);
+        c->softmax.top = top_of(&c->pool);
+        needed = max_double(needed, min_double(c->softmax.top - depth, candidates_floor(c, k)));
+        if (needed >= floor || needed > ceiling_of(c, floor)) break;
+        wanted = widened(wanted, seen);
+    }
+    c->phase = INDEXED;
+    candidates_keep_from(c, needed);
+}
+
+HOT void candidates_shortlist(candidates *c, int32_t k, double depth) {
+    ASSERT(k >= 1 && depth >= 0);
+    if (c->phase != DEFERRING || k > SPARSE_BULK) {
+        candidates_end_edits(c);
+        return;
+    }
+    candidates_index_edited(c);
+    if (!candidates_status(c) && pool_has_bulk(&c->pool) && !shortlist(c, k, depth)) {
+        if (c->pool.bulk.ids)
+            apply_deferred(c), candidates_index_edited(c);
+        else
+            shortlist_apart(c, k, depth);
+    }
+    c->phase = INDEXED;
+}
