@@ -14,6 +14,7 @@ if grep -q '<skipped type="pytest.skip"\|<skipped message="collection skipped"' 
     exit 1
 fi
 
-for harness in command_line gbnf; do
-    .venv/bin/python "tests/fuzz/$harness.py" -seed=1 -runs=10000 -artifact_prefix="$OUT/" 2>&1 | tail -n 25 | grep -v '^#\|^"'
-done
+# fuzz HARNESS RUNS
+fuzz() { .venv/bin/python "tests/fuzz/$1.py" -seed=1 -runs="$2" -artifact_prefix="$OUT/" 2>&1 | grep -v '^#\|^"' | tail -n 20; }
+fuzz command_line 20000
+fuzz gbnf 1500

@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 ROOT=$PWD
 OUT=$ROOT/build/ci
 export PATH=$OUT/tools/bin:$PATH OMP_NUM_THREADS=1 PIP_QUIET=2
+export RUST_BACKTRACE=0 # llguidance would take a backtrace for each token that it refuses
 
 # native TARGET [VARIABLE=VALUE...]: builds a program of tests/native.
 native() { make --silent --jobs "$(nproc)" --directory tests/native "$@"; }

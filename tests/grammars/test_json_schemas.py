@@ -53,6 +53,16 @@ def tagged(tag, **more):
         ({"type": "array", "items": {"$ref": "#"}}, ["[[], [[]]]"], ["[1]"]),
         ({"propertyNames": {"enum": ["a", "b"]}, "additionalProperties": INTEGER}, ['{"b": 1}'], ['{"c": 1}']),
         ({"propertyNames": {"pattern": "^a"}, "additionalProperties": INTEGER}, ['{"ab": 1}'], ['{"b": 1}']),
+        ({"properties": {"a": INTEGER}}, ['{"a": 1}', "{}"], ['{"a": 1, "b": 1}']),
+        ({"items": {"$ref": "#/$defs/a"}, "$defs": {"a": tagged("a")}}, ['[{"kind": "a"}]'], ['[{"b": 1}]']),
+        ({"properties": {"a": INTEGER}, "additionalProperties": True}, ['{"a": 1, "b": 1}'], ['{"a": ""}']),
+        ({"properties": {"a": INTEGER}, "required": ["b"]}, ['{"a": 1, "b": 1}'], ['{"a": 1}']),
+        ({"type": "object", "properties": {}}, ['{"b": 1}'], ["1"]),
+        (
+            {"allOf": [{"properties": {"a": INTEGER}}, {"properties": {"b": STRING}}]},
+            ['{"a": 1, "b": ""}'],
+            ['{"b": 1}'],
+        ),
         ({"oneOf": [INTEGER, STRING]}, ["1", '""'], ["null"]),
         ({"oneOf": [tagged("a"), tagged("b")]}, ['{"kind": "a"}'], ["{}"]),
         (

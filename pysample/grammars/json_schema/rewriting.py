@@ -7,6 +7,7 @@ So it is given no draft, no annotation, and no reference but to the definitions 
 from typing import Any
 
 from pysample.grammars.graphs import post_order
+from pysample.grammars.json_schema.records import close_records
 from pysample.grammars.json_schema.references import Located, References
 from pysample.grammars.json_schema.scalars import MAX_EXACT, Unenforceable, bounds, counts, format_as_schema
 from pysample.grammars.limits import MAX_PARTS, one_line, too_large
@@ -42,6 +43,7 @@ class _Rewriter:
         self._vertices: list[int | str] = ["root"]
         self._leads_to: dict[int | str, list[int | str]] = {}
         self._merged: set[int | str] = set()  # those whose $ref llguidance replaces with a copy of its target
+        self._rewritten: list[tuple[dict[str, Any], dict[str, Any]]] = []
 
     def whole(self) -> dict[str, Any]:
         try:
@@ -55,6 +57,7 @@ class _Rewriter:
         except Unenforceable as error:
             raise ValueError(f"json_schema, at {one_line('/'.join(self._steps), 80)}: {error}.") from None
         self._check_extent()
+        close_records(self._rewritten)
         return (root if isinstance(root, dict) else {"allOf": [root]}) | {"$defs": definitions}
 
     def _check_extent(self) -> None:
@@ -107,6 +110,7 @@ class _Rewriter:
         kept |= self._alternatives(place)
         if "$ref" in kept and (len(kept) > 1 or self._steps[-1].startswith("allOf")):
             self._merged.add(self._vertices[-1])
+        self._rewritten.append((schema, kept))
         return kept
 
     def _each(self, place: Located, keyword: str, tag: str | None = None) -> list[Any]:
