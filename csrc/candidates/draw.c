@@ -23,7 +23,7 @@ static place draw_in_block(candidates *c, int32_t b, list extras, double target)
     block.first_block = b, block.end_block = b + 1;
     int32_t count = kernels_for(&block)->pick(&block, LOWEST_LOGIT, BLOCK, logits, ids);
 
-    /* The scratch would do for all, but a stack is likelier to be in the cache. */
+    /* With no extras they stay on the stack, which is likelier than the scratch to be in the cache. */
     double values[BLOCK];
     list merged = {values, ids, count};
     if (extras.count == 0)

@@ -16,7 +16,8 @@ HOT static bool is_sorted(list tokens, ordering order) {
     return true;
 }
 
-/* Never falls as the order goes on. Beyond float's range the keys are infinite, which keeps that true. */
+/* An integer that never falls as the order goes on: rounding to float can make two keys equal, but cannot swap them,
+ * even beyond float's range. Sign and magnitude become two's complement, in which -0 and 0 are one. */
 ALWAYS_INLINE int32_t rough_key(list tokens, ordering order, int32_t i) {
     if (order.kind == BY_ID) return tokens.ids[i];
     uint32_t bits =

@@ -56,6 +56,7 @@ ALWAYS_INLINE vec v_carry_nan(vec so_far, vec a, vec b) {
 }
 ALWAYS_INLINE vec v_fused(vec a, vec b, vec c) { EACH_HALF(_mm256_fmadd_ps(a.half[h], b.half[h], c.half[h])); }
 ALWAYS_INLINE vec v_floor(vec x) { EACH_HALF(_mm256_floor_ps(x.half[h])); }
+/* Adding to the exponent's bits multiplies by a power of two, as long as the result is a normal number. */
 ALWAYS_INLINE vec v_scale(lanes wanted, vec x, vec whole) {
     EACH_HALF(_mm256_and_ps(wanted.half[h], _mm256_castsi256_ps(_mm256_add_epi32(
                                                 _mm256_castps_si256(x.half[h]),
@@ -96,7 +97,8 @@ ALWAYS_INLINE double v_sum(vec x) {
     return _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)));
 }
 
-/* Entry b lists the set bits of b, one a byte, lowest first. */
+/* Entry b lists the set bits of b, one a byte, lowest first. BITS_BELOW counts bits in a constant expression: the
+ * product and mask give each bit a hexadecimal digit of its own, and modulo 15 a number is the sum of its digits. */
 #define BITS_BELOW(b, i) ((((b) & ((1 << i) - 1)) * 0x200040008001ull & 0x111111111111111ull) % 15)
 #define LISTED(b, i) (((b) >> i & 1ull) * i << 8 * BITS_BELOW(b, i))
 #define ENTRY(b)                                                                                                       \

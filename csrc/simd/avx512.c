@@ -20,6 +20,7 @@ ALWAYS_INLINE __m512i lane_numbers(void) {
 
 ALWAYS_INLINE vec v_load(const void *at) { return _mm512_loadu_ps(at); }
 ALWAYS_INLINE vec v_load_float16(const void *at) { return _mm512_cvtph_ps(_mm256_loadu_si256(at)); }
+/* A bfloat16 is the upper half of a float. */
 ALWAYS_INLINE vec v_load_bfloat16(const void *at) {
     __m512i to_upper_halves = _mm512_slli_epi32(lane_numbers(), 16),
             halves = _mm512_castsi256_si512(_mm256_loadu_si256(at));

@@ -35,6 +35,7 @@ ALWAYS_INLINE lanes within(vec x, float low, float high) {
     return v_both(v_at_least(x, v_splat(low)), v_at_least(v_splat(high), x));
 }
 
+/* A block whose 16 peaks are all below `low` holds nothing that reaches it. */
 ALWAYS_INLINE bool may_reach(const row *r, int32_t b, float low) {
     return !r->peaks || v_any(v_at_least(v_load(r->peaks + b * LANES), v_splat(low)));
 }

@@ -1,6 +1,7 @@
 /* The kernels that find logits: they only compare, so they are exact. */
 
-/* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. */
+/* Instruction sets disagree on the maximum of a NaN, but all carry it through a sum. So the sum finds NaN, and the
+ * peaks find +inf. A sum that overflows is only a false alarm. */
 typedef struct {
     vec peak, sum;
 } block_summary;
@@ -21,8 +22,9 @@ ALWAYS_INLINE block_summary summarise_floats(block from) {
     return (block_summary){v_max(even_peak, odd_peak), sum};
 }
 
-/* Converting 16-bit floats costs more than comparing them, so they are compared as integers. The highest is the signed
- * maximum if that is positive, and else the unsigned minimum. A NaN is the signed or the unsigned maximum. */
+/* Converting 16-bit floats costs more than comparing them, so they are compared as integers. Floats are a sign and a
+ * magnitude: positive ones order as signed integers do, and if all are negative, the highest has the least bits.
+ * A NaN has a greater magnitude than any number, so it is the signed maximum if positive, and else the unsigned. */
 ALWAYS_INLINE block_summary summarise_halves(block from) {
     uint16_t ends[2 * LANES];
     VECTORISED
@@ -67,7 +69,9 @@ static int32_t cells_reaching(const float *cells, int32_t vectors, float low) {
     return count;
 }
 
-/* If k maxima of disjoint slices reach a logit, so do k logits. */
+/* If the maxima of k disjoint slices reach a logit, so do k logits. So the peaks are folded into a few slices, and
+ * bisection finds a logit that just over k of those reach. `low` is such a logit at every step, so it may stop
+ * anywhere. */
 HOT static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
     const float *cells = r->peaks + r->first_block * LANES;
     int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, floor_vectors(k));
@@ -160,7 +164,8 @@ ALWAYS_INLINE int32_t gather_few(const row *r, block from, int32_t first, float_
     return count;
 }
 
-/* Comparing comes first, so that each store's address is known early. On many servers, loads wait for those. */
+/* Where a store goes depends on all the comparisons before it, and on many servers a load waits until every earlier
+ * store's address is known. So eight vectors are compared before any is stored. */
 ALWAYS_INLINE int32_t gather_many(const row *r, block from, int32_t first, float_band keep, float *logits,
                                   int32_t *ids) {
     int32_t count = 0;
@@ -182,10 +187,12 @@ ALWAYS_INLINE int32_t gather_row(format f, const row *source, float_band keep, i
         for (uint64_t blocks = blocks_reaching(&r, first, keep.low); blocks; blocks &= blocks - 1) {
             int32_t b = first + lowest_set_bit(blocks);
             block from = block_at(f, &r, b);
+            /* With few cells in reach, most of the block's vectors have nothing to store. */
             if (r.peaks && v_count(v_at_least(v_load(r.peaks + b * LANES), v_splat(keep.low))) <= 6)
                 count += gather_few(&r, from, b * BLOCK, keep, logits + count, ids + count);
             else
                 count += gather_many(&r, from, b * BLOCK, keep, logits + count, ids + count);
+            /* Ties are ranked by id and the row is read in id order, so a later tie cannot be among the best. */
             if (count >= enough) keep.low = float_above(keep.low), enough = INT32_MAX;
         }
     }

@@ -6,8 +6,10 @@
 #endif
 #define IN_STEP UNROLLED for (int v = 0; v < VECTORS_IN_STEP; v++)
 
-/* 2^(gap * scale) within 1.5e-7, for powers from -125 to 0; 0 in the lanes not wanted. The fraction is a multiple of
- * 2^-24, so each step of the polynomial is exact in double, and the portable path needs no FMA to match it. */
+/* 2^(gap * scale) within 1.5e-7, for powers from -125 to 0; 0 in the lanes not wanted. The power is split into a whole
+ * number, which goes into the exponent's bits, and a fraction in [0, 1], for which a polynomial gives 2^fraction.
+ * The fraction is a multiple of 2^-24 and a float has 24 bits, so each product and sum of the polynomial fits a double
+ * exactly. Rounding that to float is what an FMA does, so the portable path needs none to match it. */
 ALWAYS_INLINE void weights_of(const lanes *wanted, const vec *gaps, float scale, vec *weights) {
     vec powers[VECTORS_IN_STEP], wholes[VECTORS_IN_STEP], fractions[VECTORS_IN_STEP], *p = weights;
     IN_STEP powers[v] = v_mul(gaps[v], v_splat(scale));
@@ -120,7 +122,8 @@ ALWAYS_INLINE tally tally_row(format f, const row *source, weighing how) {
     return all;
 }
 
-/* In double throughout: the variance is a small difference of these sums. */
+/* In double throughout: the variance is a small difference of these sums. A masked logit is replaced by the top, whose
+ * gap of 0 adds nothing. */
 ALWAYS_INLINE spread spread_row(format f, const row *r, float top) {
     spread all = {0};
     enum { QUARTER = BLOCK / 4 };
