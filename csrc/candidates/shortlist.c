@@ -20,7 +20,7 @@ static double ceiling_of(const candidates *c, double value) {
 /* ---- Members and others together ---- */
 
 /* `edited` follows the extras, and holds all that is worth keeping of the bulk. Its members join the extras, and the
- * others become the new bulk. Their values are still floats. */
+ * others become the new bulk. The others' values are still the row's floats. */
 OUT_OF_LINE void part_members_from_others(candidates *c, list edited, double low) {
     pool_storage own = c->scratch->candidates;
     list extras = c->pool.extras;
@@ -29,9 +29,10 @@ OUT_OF_LINE void part_members_from_others(candidates *c, list edited, double low
     for (int32_t first = 0; first < edited.count; first += 64) {
         list chunk = list_part(edited, first, 64);
         uint64_t members = members_among(c, chunk.ids, chunk.count), all = UINT64_MAX >> (64 - chunk.count);
-        for (uint64_t left = all & ~members; left; left &= left - 1, length++)
-            own.logits[length] = (float)chunk.values[lowest_set_bit(left)],
-            own.ids[length] = chunk.ids[lowest_set_bit(left)];
+        for (uint64_t others = all & ~members; others; others &= others - 1, length++) {
+            int i = lowest_set_bit(others);
+            own.logits[length] = (float)chunk.values[i], own.ids[length] = chunk.ids[i];
+        }
         for (; members; members &= members - 1)
             list_append(&extras, chunk.values[lowest_set_bit(members)], chunk.ids[lowest_set_bit(members)]);
     }
