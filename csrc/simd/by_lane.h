@@ -29,6 +29,6 @@ ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, con
 /* A bit for each of 16 doubles that is in [low, high]. */
 ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
     unsigned bits = 0;
-    for (size_t i = 0; i < LANES; i++) bits |= (values[i] >= low) & (values[i] <= high) ? LANE_BITS[i] : 0;
+    for (size_t i = 0; i < LANES; i++) bits |= ((values[i] >= low) & (values[i] <= high)) ? LANE_BITS[i] : 0;
     return bits;
 }

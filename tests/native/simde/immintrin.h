@@ -15,6 +15,7 @@
 #define _mm512_cvtps_pd widen_floats
 #define _mm512_fmadd_ps fused_multiply_add
 #define _mm512_roundscale_ps(x, downward) round_down(x)
+typedef simde__mmask8 __mmask8;
 typedef simde__mmask16 __mmask16;
 
 #define CONVERSION(name, to, to_lane, from, from_lane, convert)                                                        \
