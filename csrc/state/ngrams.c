@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-/* A context's hash is a polynomial in BASE, so it rolls on in constant time. A prime modulus keeps regular texts from
- * colliding, as they do modulo a power of two. A collision would only cost time. */
-#define MODULUS UINT64_C(2147483647)
+/* A context's hash is a polynomial in BASE, so it rolls on in constant time. The modulus is a prime, because regular
+ * texts collide modulo a power of two, and above every id, so that no two ids are alike. A collision only costs time.
+ */
+#define MODULUS UINT64_C(4294967291)
 #define BASE UINT64_C(1583458089)
 
 size_t ngrams_bytes(int32_t capacity) { return 6 * ((size_t)capacity + 1) * sizeof(int32_t); }
