@@ -65,6 +65,7 @@ void candidates_narrowed(candidates *c) {
         candidates_become(c, c->pool.extras);
     } else {
         candidates_index(c);
+        if (extras_crowd_out_bulk(c)) candidates_absorb(c);
     }
 }
 

@@ -37,6 +37,10 @@ static inline double top_of(const pool *p) {
 }
 /* Does both, and also fails if nothing at all is left. */
 void candidates_index(candidates *c);
+/* Only a shortlist can leave so many extras beside a bulk that a search would have no room to copy both. */
+static inline bool extras_crowd_out_bulk(const candidates *c) {
+    return 2 * c->pool.extras.count > c->input.width && pool_has_bulk(&c->pool);
+}
 /* After a gather into the scratch. */
 void candidates_narrowed(candidates *c);
 /* These few, in any order, are now all the candidates. */

@@ -19,7 +19,7 @@ static void *carve(char **rest, size_t size) {
 bool scratch_reserve(ps_scratch *scratch, int32_t width) {
     if (width <= scratch->capacity) return true;
     size_t blocks = ((size_t)width + BLOCK - 1) / BLOCK, n = blocks * BLOCK;
-    size_t work_size = 12 * n + 8 * BLOCK + 2 * CACHE_LINE;
+    size_t work_size = 10 * n + 8 * BLOCK + 2 * CACHE_LINE;
     /* A gather that writes after the extras may run a vector past the last of them. */
     size_t extras = n + LANES;
     size_t size =

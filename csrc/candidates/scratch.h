@@ -4,7 +4,7 @@
 
 #include "candidates/pool.h"
 
-/* Apart from the short list it is one allocation, a little over 32 bytes a logit, of which a call touches little. */
+/* Apart from the short list it is one allocation, a little over 30 bytes a logit, of which a call touches little. */
 struct ps_scratch {
     ps_fault fault;
     int32_t capacity; /* in logits: whole blocks */
@@ -12,7 +12,7 @@ struct ps_scratch {
     size_t allocation_size;
 
     pool_storage candidates; /* 8 bytes a logit for a narrowed bulk, and 12 for the extras */
-    char *work;              /* 12 bytes a logit, lent out as the regions below */
+    char *work;              /* 10 bytes a logit, lent out as the regions below */
     size_t work_size;
     float *peaks;
     uint8_t *mask;
@@ -45,15 +45,18 @@ static inline float *scratch_floats(const ps_scratch *s) { return (float *)s->wo
 static inline power_sums *scratch_power_sums(const ps_scratch *s) { return (power_sums *)s->work; }
 
 /* A bit for each id, and a copy of the peaks. These stand past the floats, and so outlive them. */
-static inline uint64_t *scratch_marks(const ps_scratch *s) { return (uint64_t *)(s->work + 10 * (size_t)s->capacity); }
-static inline float *scratch_old_peaks(const ps_scratch *s) { return (float *)(s->work + 11 * (size_t)s->capacity); }
+static inline uint64_t *scratch_marks(const ps_scratch *s) {
+    return (uint64_t *)(s->work + 17 * (size_t)s->capacity / 2);
+}
+static inline float *scratch_old_peaks(const ps_scratch *s) { return (float *)(s->work + 9 * (size_t)s->capacity); }
 
 /* An empty list with room for `room` candidates. */
 static inline list scratch_list(const ps_scratch *s, int32_t room) {
     return (list){(double *)s->work, (int32_t *)((double *)s->work + room), 0};
 }
 
-/* Room for a copy of any part of a pool that has this many extras. */
+/* Room for a copy of any part of a pool that has this many extras. With a bulk, those are at most half of the row.
+ * Without one they may be more, and the copy runs on into the narrowed bulk's arrays, which come right after `work`. */
 static inline pool_storage scratch_slice(const ps_scratch *s, int32_t extras) {
     float *logits = (float *)(s->work + (12 * (size_t)extras + 63) / 64 * 64);
     int32_t bulk_room = (s->capacity - extras + BLOCK) / LANES * LANES;

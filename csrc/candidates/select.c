@@ -20,6 +20,7 @@ band values_before(ordering order, double value, bool inclusive) {
 }
 
 static search start_search(const candidates *c, ordering order, bool by_mass, double target) {
+    ASSERT(!extras_crowd_out_bulk(c) || candidates_status(c));
     pool_storage storage = scratch_slice(c->scratch, c->pool.extras.count);
     return (search){.order = order, .softmax = c->softmax, .by_mass = by_mass, .storage = storage, .target = target};
 }

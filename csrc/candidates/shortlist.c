@@ -125,7 +125,11 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
 
 HOT void candidates_shortlist(candidates *c, int32_t k, double depth) {
     ASSERT(k >= 1 && depth >= 0);
-    if (c->phase != DEFERRING || k > SPARSE_BULK) {
+    /* The ways leave different numbers of extras, so a bulk that they crowd out must not show in the result.
+     * It cannot if that is a short list, or if `depth` alone decides, which every way then meets exactly. */
+    bool may_crowd = c->phase == DEFERRING && c->deferred.edit.size + c->pool.extras.count > c->input.width / 2;
+    bool would_show = depth > 0 ? k > 1 : k > SHORT_LIST;
+    if (c->phase != DEFERRING || k > SPARSE_BULK || (may_crowd && would_show)) {
         candidates_end_edits(c);
         return;
     }
@@ -137,4 +141,5 @@ HOT void candidates_shortlist(candidates *c, int32_t k, double depth) {
             shortlist_apart(c, k, depth);
     }
     c->phase = INDEXED;
+    if (depth == 0 && extras_crowd_out_bulk(c)) candidates_absorb(c);
 }

@@ -7,7 +7,7 @@
 /* An empty history with room for at least `length` tokens, in one allocation. */
 static bool allocate(history *h, history_needs needs, int64_t length) {
     if (length > PS_MAX_HISTORY) return false;
-    int32_t capacity = (int32_t)min_double(PS_MAX_HISTORY, (double)(length + length / 2 + 32));
+    int32_t capacity = (int32_t)min_double(PS_MAX_HISTORY, (double)(length + length / 2 + 24));
     uint64_t n = (uint64_t)capacity;
     uint64_t learned = needs.has_picker ? (n + 1) * sizeof(ps_learned) : 0, tokens = n * sizeof(int32_t);
     int32_t window = min_int(needs.penalty_window, capacity);

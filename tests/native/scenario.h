@@ -17,7 +17,7 @@ outcome run_scenario(const uint8_t *bytes, size_t size, const char *twin_isa);
 /* A scratch for rows up to `width` whose parts are separate allocations, so that AddressSanitizer sees between them. */
 typedef struct {
     ps_scratch *scratch;
-    void *parts[7];
+    void *parts[6];
 } split_scratch;
 
 split_scratch split_scratch_new(int32_t width);

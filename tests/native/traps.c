@@ -6,14 +6,13 @@ split_scratch split_scratch_new(int32_t width) {
     split_scratch split = {.scratch = ps_scratch_new()};
     ps_scratch *s = split.scratch;
     CHECK(s && scratch_reserve(s, width));
-    /* A part runs up to the next one. The narrowed bulk's two arrays stay together, as the side values span both. */
-    char *starts[] = {(char *)s->candidates.logits,
+    /* A part runs up to the next one. The narrowed bulk stays behind `work`, which may run on into it. */
+    char *starts[] = {s->work,
                       (char *)s->candidates.extras.values,
                       (char *)s->candidates.extras.ids,
                       (char *)s->peaks,
                       (char *)s->mask,
-                      (char *)s->block_masses,
-                      s->work};
+                      (char *)s->block_masses};
     for (int32_t i = 0; i < COUNT_OF(starts); i++) {
         char *end = (char *)s->allocation + s->allocation_size;
         for (int32_t j = 0; j < COUNT_OF(starts); j++)
@@ -22,9 +21,10 @@ split_scratch split_scratch_new(int32_t width) {
         /* Not zeros: a scratch in use holds whatever the last row left. */
         split.parts[i] = memset(allocate(end - starts[i], 1), 0x7f, (size_t)(end - starts[i]));
     }
-    s->candidates.ids = (void *)((char *)split.parts[0] + ((char *)s->candidates.ids - starts[0]));
-    s->candidates.logits = split.parts[0], s->work = split.parts[6];
-    s->candidates.extras.values = split.parts[1], s->candidates.extras.ids = split.parts[2];
+    char *work = split.parts[0];
+    s->candidates.logits = (void *)(work + ((char *)s->candidates.logits - s->work));
+    s->candidates.ids = (void *)(work + ((char *)s->candidates.ids - s->work));
+    s->work = work, s->candidates.extras.values = split.parts[1], s->candidates.extras.ids = split.parts[2];
     s->peaks = split.parts[3], s->mask = split.parts[4], s->block_masses = split.parts[5];
     return split;
 }
