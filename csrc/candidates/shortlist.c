@@ -123,17 +123,20 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
     candidates_keep_from(c, needed);
 }
 
+/* The ways leave different numbers of extras, so whether those crowd out the bulk must not show in the result. It does
+ * not if that is a short list, or if `depth` alone decides, which every way meets exactly. */
+static bool crowding_may_show(const candidates *c, int32_t k, double depth) {
+    if (k <= (depth > 0 ? 1 : SHORT_LIST)) return false;
+    return k > SPARSE_BULK || !candidates_more_than(c, 2 * (c->deferred.edit.size + c->pool.extras.count));
+}
+
 HOT void candidates_shortlist(candidates *c, int32_t k, double depth) {
     ASSERT(k >= 1 && depth >= 0);
-    /* The ways leave different numbers of extras, so a bulk that they crowd out must not show in the result.
-     * It cannot if that is a short list, or if `depth` alone decides, which every way then meets exactly. */
-    bool may_crowd = c->phase == DEFERRING && c->deferred.edit.size + c->pool.extras.count > c->input.width / 2;
-    bool would_show = depth > 0 ? k > 1 : k > SHORT_LIST;
-    if (c->phase != DEFERRING || k > SPARSE_BULK || (may_crowd && would_show)) {
+    if (c->phase == DEFERRING) candidates_index_edited(c);
+    if (c->phase != DEFERRING || (!candidates_status(c) && crowding_may_show(c, k, depth))) {
         candidates_end_edits(c);
         return;
     }
-    candidates_index_edited(c);
     if (!candidates_status(c) && pool_has_bulk(&c->pool) && !shortlist(c, k, depth)) {
         if (c->pool.bulk.ids)
             apply_deferred(c), candidates_index_edited(c);
