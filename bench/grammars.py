@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from bench.hostile_grammars import HOSTILE
 from bench.report import show
 from bench.timing import Job, call_job, race
 from pysample import SamplerChain
 from pysample.extras import require
 from pysample.text.vocabulary import vocabulary_of
+from tests.grammars.hostile_grammars import HOSTILE
 
 VOCABULARY_HELP = "a GGUF file of about 150k tokens, such as models/ggml-vocab-qwen2.gguf in llama.cpp's source"
 SETTINGS = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8, "seed": 0}

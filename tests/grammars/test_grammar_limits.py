@@ -3,11 +3,10 @@
 import threading
 
 import pytest
+from hostile_grammars import HOSTILE, chain_of_rules
 from matching import allowed, matches
 from test_bench import bench
 from tiny_gguf import write_tiny_gguf
-
-from bench.hostile_grammars import HOSTILE, chain_of_rules
 
 
 @pytest.fixture
