@@ -24,7 +24,12 @@ MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
 
 class BuildWithFlags(build_ext):
     def build_extension(self, ext: Extension) -> None:
-        ext.extra_compile_args = MSVC_FLAGS if self.compiler.compiler_type == "msvc" else GCC_FLAGS
+        if self.compiler.compiler_type == "msvc":
+            ext.extra_compile_args = MSVC_FLAGS
+        else:
+            # Inlining across files saves a tenth of a short chain's time. Clang would need a linker that not all have.
+            is_gcc = any("gcc" in word for word in self.compiler.compiler_so[:2])
+            ext.extra_compile_args = ext.extra_link_args = GCC_FLAGS + ["-flto"] * is_gcc
         super().build_extension(ext)
 
 

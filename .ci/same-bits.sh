@@ -7,6 +7,7 @@ native replay CC=gcc OUT="$OUT/gcc"
 native binding CC=gcc
 native binding CC=clang
 native replay-simde CC=gcc OUT="$OUT/gcc"
+native replay CC=gcc OUT="$OUT/gcc-lto" EXTRA_FLAGS=-flto=auto
 native replay CC=clang OUT="$OUT/clang"
 native replay CC=aarch64-linux-gnu-gcc OUT="$OUT/gcc-arm" EXTRA_FLAGS=-static
 native replay CC="clang --target=aarch64-linux-gnu" OUT="$OUT/clang-arm" EXTRA_FLAGS=-static
@@ -28,6 +29,10 @@ for compiler in gcc clang; do
     same "$EMULATED_SEEDS" qemu-x86_64 -cpu Nehalem $compiler/replay portable
     same "$EMULATED_SEEDS" qemu-aarch64 $compiler-arm/replay neon
 done
+# As setup.py links it.
+same $NATIVE_SEEDS gcc-lto/replay avx2
+if grep -qw avx512bw /proc/cpuinfo; then same $NATIVE_SEEDS gcc-lto/replay avx512; fi
+same "$EMULATED_SEEDS" qemu-x86_64 -cpu Nehalem gcc-lto/replay portable
 same "$EMULATED_SEEDS" qemu-aarch64 gcc-arm/replay portable
 same "$EMULATED_SEEDS" gcc/replay-simde avx512
 

@@ -199,17 +199,18 @@ ps_status ps_decide(ps_chain *const *chains, ps_scratch *scratch, const void *lo
 /* Moves each chain past its decided draw, and writes the tokens. */
 void ps_commit(ps_chain *const *chains, const ps_draw *draws, int32_t count, bool accept, int64_t *tokens);
 
-/* What the next draw chooses from, in the scratch until its next use. The highest logit is 0. */
+/* What the next draw chooses from, in the scratch until its next use. A logit is (value - top) / temperature. */
 typedef struct {
     int32_t count;
     const int32_t *ids;
-    const double *logits;
-    double mass; /* the sum of their exponentials */
+    const double *values;
+    double top, temperature, mass; /* the mass is the sum of the logits' exponentials */
 } ps_survivors;
 
 ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_survivors *out);
-/* Sorts tokens from the highest logit down, and equals by id. `spare` has 16 bytes for each. */
-void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare);
+/* These two work on a copy of the survivors. Ranking puts the highest value first, and equal ones by id. */
+ps_status ps_rank(ps_scratch *scratch, int32_t *ids, double *values, int32_t count);
+void ps_to_logits(double *values, int32_t count, double top, double temperature);
 
 typedef struct {
     int32_t tokens_left;

@@ -65,8 +65,10 @@ int32_t py_verify(py_object gate, py_object logits, py_object guesses, py_object
 
 /* `chains` is a list of their addresses, and `masks` has an entry for each. Moves all or none. `out` as above. */
 ps_status py_draw(py_object chains, py_object rows, py_object masks, py_object request, int32_t threads, py_object out);
-/* `out` gets the ids, the logits and the mass. */
+/* `out` gets the ids, the values, and a tuple of the top, the temperature and the mass. */
 ps_status py_survive(const ps_chain *chain, py_object logits, py_object mask, py_object out);
+/* ps_rank, with a borrowed scratch. It needs no lock. */
+ps_status py_rank(int32_t *ids, double *values, int32_t count);
 ps_status py_explain(const ps_chain *chain, py_object logits, py_object mask, ps_report *reports, py_object out);
 /* A ps_user_stage whose context is a Python function of the position, ids and logits. It returns float64 logits. */
 bool py_call_stage(void *function, int32_t position, const int32_t *ids, double *logits, int32_t count);

@@ -53,8 +53,8 @@ static ps_status look(const ps_chain *chain, py_object logits, py_object mask, p
     if (status)
         reported(ps_scratch_fault(scratch), out);
     else if (!reports && append_new(object(out), vector_copied(INT32_ITEMS, left.count, left.ids)) &&
-             append_new(object(out), vector_copied(FLOAT64_ITEMS, left.count, left.logits)))
-        append_new(object(out), PyFloat_FromDouble(left.mass));
+             append_new(object(out), vector_copied(FLOAT64_ITEMS, left.count, left.values)))
+        append_new(object(out), Py_BuildValue("ddd", left.top, left.temperature, left.mass));
     scratch_return(scratch);
     return status;
 }
@@ -65,6 +65,16 @@ ps_status py_survive(const ps_chain *chain, py_object logits, py_object mask, py
 
 ps_status py_explain(const ps_chain *chain, py_object logits, py_object mask, ps_report *reports, py_object out) {
     return look(chain, logits, mask, reports, out);
+}
+
+ps_status py_rank(int32_t *ids, double *values, int32_t count) {
+    ps_scratch *scratch = scratch_borrow();
+    if (!scratch) return PS_NO_MEMORY;
+    PyThreadState *state = PyEval_SaveThread();
+    ps_status status = ps_rank(scratch, ids, values, count);
+    PyEval_RestoreThread(state);
+    scratch_return(scratch);
+    return status;
 }
 
 /* An exception stays set on this thread, and is raised once the core has returned. */

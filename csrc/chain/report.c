@@ -1,14 +1,10 @@
 /* Looking at what a chain would do, without drawing. */
 #include "chain/chain.h"
 
-static void to_logits(list tokens, softmax how, double shift) {
-    kernels->to_logits(tokens.values, tokens.count, how.top, how.temperature, shift);
-}
-
 void report_leaders(const candidates *c, double mass, ps_leaders *leaders) {
     list best = {leaders->logprobs, leaders->ids, leaders->count};
     candidates_best(c, &best);
-    to_logits(best, c->softmax, exact_log(mass));
+    kernels->to_logits(best.values, best.count, c->softmax.top, c->softmax.temperature, exact_log(mass));
     leaders->count = best.count;
 }
 
@@ -19,13 +15,18 @@ ps_status ps_survive(const ps_chain *chain, ps_scratch *scratch, const ps_row *i
     double mass = candidates_mass(&c);
     candidates_absorb(&c);
     list all = c.pool.extras;
-    to_logits(all, c.softmax, 0);
-    *out = (ps_survivors){all.count, all.ids, all.values, mass};
+    *out = (ps_survivors){all.count, all.ids, all.values, c.softmax.top, c.softmax.temperature, mass};
     return candidates_status(&c);
 }
 
-void ps_rank(int32_t *ids, double *logits, int32_t count, void *spare) {
-    list_sort((list){logits, ids, count}, RANKED, (sort_space){spare, 16 * (size_t)count});
+ps_status ps_rank(ps_scratch *scratch, int32_t *ids, double *values, int32_t count) {
+    if (!scratch_reserve(scratch, count)) return PS_NO_MEMORY;
+    list_sort((list){values, ids, count}, RANKED, scratch_sort_space(scratch));
+    return PS_OK;
+}
+
+void ps_to_logits(double *values, int32_t count, double top, double temperature) {
+    kernels->to_logits(values, count, top, temperature, 0);
 }
 
 /* What the survivors weighed in the input. The bulk still holds its logits; the extras' are read again. */

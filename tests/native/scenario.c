@@ -76,7 +76,7 @@ static void check_ranking(const scenario *s, const ps_row *row, const bool *allo
     bool *seen = memset(allocate(row->width, sizeof *seen), 0, (size_t)row->width);
     for (int32_t i = 0; i < tokens.count; i++) {
         CHECK(is_live(s, row, allowed, tokens.ids[i]) && !seen[tokens.ids[i]]);
-        CHECK(isfinite(tokens.logits[i]) && tokens.logits[i] <= (i ? tokens.logits[i - 1] : 1e-6));
+        CHECK(isfinite(tokens.values[i]) && tokens.values[i] <= (i ? tokens.values[i - 1] : 1e-6));
         seen[tokens.ids[i]] = true;
     }
     free(seen);
@@ -177,12 +177,11 @@ static void inspect(scenario *s, const ps_row *row, const bool *allowed) {
     ps_status status = ps_survive(s->chain, s->tight, row, &left);
     check_status(s, row, allowed, status);
     if (status) return;
-    void *spare = allocate(left.count, 16);
-    ps_rank((int32_t *)left.ids, (double *)left.logits, left.count, spare);
-    free(spare);
-    CHECK(left.count > 0 && left.logits[0] == 0 && left.mass >= 1 - 1e-6);
+    CHECK(ps_rank(s->roomy, (int32_t *)left.ids, (double *)left.values, left.count) == PS_OK);
+    ps_to_logits((double *)left.values, left.count, left.top, left.temperature);
+    CHECK(left.count > 0 && left.values[0] == 0 && left.mass >= 1 - 1e-6);
     check_ranking(s, row, allowed, left);
-    ABSORB(digest, left.ids, left.count), ABSORB(digest, left.logits, left.count), ABSORB(digest, &left.mass, 1);
+    ABSORB(digest, left.ids, left.count), ABSORB(digest, left.values, left.count), ABSORB(digest, &left.mass, 1);
 
     int32_t token = sample(s->chain, s->roomy, row, 0.5, false), at = 0;
     while (at < left.count && left.ids[at] != token) at++;

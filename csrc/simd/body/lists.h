@@ -69,14 +69,14 @@ ALWAYS_INLINE unsigned doubles_in_band(const double *values, band range) {
     return range.hole_low <= range.hole_high ? bits & ~v_doubles_within(values, range.hole_low, range.hole_high) : bits;
 }
 
-static int32_t count_list_kernel(const double *values, int32_t count, double low, double high) {
+HOT static int32_t count_list_kernel(const double *values, int32_t count, double low, double high) {
     int64_t found = 0;
     for (size_t i = 0; i < (size_t)count; i++) found += (values[i] >= low) & (values[i] <= high);
     return (int32_t)found;
 }
 
-static int32_t filter_list_kernel(const double *values, const int32_t *ids, int32_t count, band keep, double *kept,
-                                  int32_t *kept_ids) {
+HOT static int32_t filter_list_kernel(const double *values, const int32_t *ids, int32_t count, band keep, double *kept,
+                                      int32_t *kept_ids) {
     size_t i = 0, found = 0;
     /* Comparing comes first, for the reason that gather_many gives. */
     for (size_t vectors; (vectors = ((size_t)count - i) / LANES) > 0;) {
@@ -98,7 +98,7 @@ static int32_t filter_list_kernel(const double *values, const int32_t *ids, int3
 }
 
 /* NaN, which only a row that changed during the call can bring, may hide other values. */
-static extremes extremes_kernel(const double *values, int32_t count) {
+HOT static extremes extremes_kernel(const double *values, int32_t count) {
     double lowest[LANES], highest[LANES];
     for (size_t lane = 0; lane < LANES; lane++) lowest[lane] = INFINITY, highest[lane] = -INFINITY;
     size_t i = 0;

@@ -12,7 +12,7 @@ from pysample.core import ffi, lib
 from pysample.engines.base import Drawn, Engine, Floats, Ids, Report, Request, State, Step, seed_words
 from pysample.engines.native.faults import error_for, out_of_memory
 from pysample.engines.native.packing import Leaders, PackedSettings, pack_state, unpack_state, view
-from pysample.engines.native.unranked import Unranked
+from pysample.engines.native.unranked import Unranked, as_logits
 from pysample.engines.user_stages import UserStages
 from pysample.inputs.logits import Row, Rows
 from pysample.inputs.masks import Mask
@@ -126,8 +126,8 @@ class NativeEngine(Engine):
         return out
 
     def survivors(self, row: Row, mask: Mask | None) -> tuple[NDArray[Any], Floats]:
-        ids, logits, _ = self._look(lib.py_survive, row, mask)
-        return ids, logits
+        ids, values, softmax = self._look(lib.py_survive, row, mask)
+        return ids, as_logits(values, softmax)
 
     def distribution(self, row: Row, mask: Mask | None) -> Distribution:
         return Unranked.of(self._look(lib.py_survive, row, mask), len(row))
