@@ -7,7 +7,6 @@ from setuptools.command.build_ext import build_ext
 
 # Contraction would fuse multiplies and adds on some targets only, and their bits would differ.
 # Without traps, compilers may vectorise loops that select between floats, and Python's own -fwrapv would stop some.
-# Calls through the PLT would touch one more page.
 GCC_FLAGS = [
     "-std=c11",
     "-O3",
@@ -16,9 +15,11 @@ GCC_FLAGS = [
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-fno-wrapv",
-    "-fno-plt",
     "-fvisibility=hidden",
 ]
+# A short chain's time is the pages that it touches. Inlining across files and calling past the PLT save a tenth of it.
+# Clang would need a linker that not every system has.
+ONLY_GCC_FLAGS = ["-flto", "-fno-plt"]
 MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
 
 
@@ -27,9 +28,8 @@ class BuildWithFlags(build_ext):
         if self.compiler.compiler_type == "msvc":
             ext.extra_compile_args = MSVC_FLAGS
         else:
-            # Inlining across files saves a tenth of a short chain's time. Clang would need a linker that not all have.
             is_gcc = any("gcc" in word for word in self.compiler.compiler_so[:2])
-            ext.extra_compile_args = ext.extra_link_args = GCC_FLAGS + ["-flto"] * is_gcc
+            ext.extra_compile_args = ext.extra_link_args = GCC_FLAGS + ONLY_GCC_FLAGS * is_gcc
         super().build_extension(ext)
 
 

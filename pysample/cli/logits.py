@@ -65,9 +65,10 @@ def _example() -> Row:
 
 
 def _from_npy(path: Path) -> Row:
+    read_array: Any = np.lib.format.read_array  # untyped in some releases
     with path.open("rb") as file:
         try:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+            array = read_array(file, allow_pickle=False)
         except ValueError as error:
             raise ValueError(f"{path} is not a .npy array of numbers: {error}") from None
     if array.dtype.kind not in "fiu":

@@ -72,11 +72,11 @@ static void check_status(const scenario *s, const ps_row *row, const bool *allow
 }
 
 /* Live, each once, and likeliest first. */
-static void check_ranking(const scenario *s, const ps_row *row, const bool *allowed, ps_survivors tokens) {
+static void check_ranking(const scenario *s, const ps_row *row, const bool *allowed, ps_leaders tokens) {
     bool *seen = memset(allocate(row->width, sizeof *seen), 0, (size_t)row->width);
     for (int32_t i = 0; i < tokens.count; i++) {
         CHECK(is_live(s, row, allowed, tokens.ids[i]) && !seen[tokens.ids[i]]);
-        CHECK(isfinite(tokens.values[i]) && tokens.values[i] <= (i ? tokens.values[i - 1] : 1e-6));
+        CHECK(isfinite(tokens.logprobs[i]) && tokens.logprobs[i] <= (i ? tokens.logprobs[i - 1] : 1e-6));
         seen[tokens.ids[i]] = true;
     }
     free(seen);
@@ -123,7 +123,7 @@ static void draw(scenario *s, const ps_row *row, const bool *allowed) {
     if (status == PS_OK) {
         ps_leaders best = d.final.leaders;
         CHECK(is_live(s, row, allowed, d.token) && isfinite(d.final.logprob) && d.final.logprob <= 1e-6);
-        check_ranking(s, row, allowed, (ps_survivors){best.count, best.ids, best.logprobs, 0});
+        check_ranking(s, row, allowed, best);
         ABSORB(&s->outcome.digest, &d.final.logprob, 1), absorb_leaders(&s->outcome.digest, best);
         ps_commit(&s->chain, &d, 1, accept, &token);
         s->outcome.draws++, s->outcome.wide_draws += row->width > WIDE;
@@ -180,7 +180,7 @@ static void inspect(scenario *s, const ps_row *row, const bool *allowed) {
     CHECK(ps_rank(s->roomy, (int32_t *)left.ids, (double *)left.values, left.count) == PS_OK);
     ps_to_logits((double *)left.values, left.count, left.top, left.temperature);
     CHECK(left.count > 0 && left.values[0] == 0 && left.mass >= 1 - 1e-6);
-    check_ranking(s, row, allowed, left);
+    check_ranking(s, row, allowed, (ps_leaders){left.count, (int32_t *)left.ids, (double *)left.values});
     ABSORB(digest, left.ids, left.count), ABSORB(digest, left.values, left.count), ABSORB(digest, &left.mass, 1);
 
     int32_t token = sample(s->chain, s->roomy, row, 0.5, false), at = 0;
@@ -193,7 +193,7 @@ static void inspect(scenario *s, const ps_row *row, const bool *allowed) {
     for (const ps_report *r = reports; r <= reports + s->settings->stage_count; r++) {
         CHECK(r->entropy >= -1e-6 && r->entropy <= log(r->tokens_left) + 1e-4 && r->mass_kept >= 0 &&
               r->mass_kept <= 1);
-        check_ranking(s, row, allowed, (ps_survivors){r->leaders.count, r->leaders.ids, r->leaders.logprobs, 0});
+        check_ranking(s, row, allowed, r->leaders);
         ABSORB(digest, &r->tokens_left, 1), ABSORB(digest, &r->entropy, 1), ABSORB(digest, &r->mass_kept, 1);
         absorb_leaders(digest, r->leaders);
     }

@@ -249,7 +249,7 @@ def test_real_tokenizers(name):
 @pytest.mark.parametrize("file", ["tekken_240911.json", "mistral_instruct_tokenizer_240323.model.v3"])
 def test_mistrals_tokenizers(file):
     path = files(pytest.importorskip("mistral_common")) / "data" / file
-    tokenizer = pytest.importorskip("transformers").MistralCommonBackend(str(path))
+    tokenizer = pytest.importorskip("transformers", "5").MistralCommonBackend(str(path))
     vocabulary = vocabulary_of(tokenizer)
     unpickled = Vocabulary(pickle.loads(pickle.dumps(vocabulary._source)))
     for data in PLAIN + ANY_BYTES:
