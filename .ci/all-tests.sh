@@ -15,6 +15,6 @@ if grep -q '<skipped type="pytest.skip"\|<skipped message="collection skipped"' 
 fi
 
 # fuzz HARNESS RUNS
-fuzz() { .venv/bin/python "tests/fuzz/$1.py" -seed=1 -runs="$2" -artifact_prefix="$OUT/" 2>&1 | grep -v '^#\|^"' | tail -n 20; }
+fuzz() { .venv/bin/python "tests/fuzz/$1.py" -seed=1 -runs="$2" -artifact_prefix="$OUT/" 2>&1 | grep -v '^#\|^"\|^INFO' | tail -n 20; }
 fuzz command_line 20000
 fuzz gbnf 1500

@@ -36,7 +36,8 @@ def test_a_batch_is_a_loop_of_sample(threads):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
 def test_threads_are_used_only_when_the_work_pays():
     code = """
-import os, numpy, pysample
+import os, threading, numpy, pysample
+threading.Thread(target=threading.Event().wait, daemon=True).start()  # ThreadSanitizer starts its own with the first
 for width in 1000, 600000:
     before = len(os.listdir("/proc/self/task"))
     pysample.sample_batch(pysample.SamplerChain().spawn(4), numpy.zeros((4, width), "f4"), threads=3)
