@@ -25,6 +25,10 @@ PYTHONHOME=$SYSTEM/usr exec qemu-aarch64 -L $SYSTEM -0 $ARM/python $SYSTEM/usr/b
 END
 chmod +x "$ARM/python"
 
+# What an install would do, with a compiler for Arm.
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+mkdir "$SITE/pysample-$version.dist-info"
+printf 'Name: pysample\nVersion: %s\n' "$version" >"$SITE/pysample-$version.dist-info/METADATA"
 git ls-files pysample | xargs cp --parents --target-directory "$SITE"
 "$ARM/python" -c 'import runpy, sys; runpy.run_path("csrc/build_ffi.py")["ffibuilder"].emit_c_code(sys.argv[1])' "$ARM/core.c"
 # shellcheck disable=SC2046
