@@ -159,7 +159,7 @@ def test_as_a_program_on_an_ascii_terminal(tmp_path):
 
 @pytest.mark.parametrize(("flags", "start"), [([], b"0\n"), (["--json"], b'{"')])
 def test_the_first_of_many_draws_comes_at_once(flags, start):
-    command = [sys.executable, "-m", "pysample", "sample", "1", "-n", "100000000", *flags]
+    command = [sys.executable, "-P", "-m", "pysample", "sample", "1", "-n", "100000000", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             assert process.stdout.read(2).replace(b"\r", b"\n") == start
