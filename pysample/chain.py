@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from types import MemberDescriptorType
+from types import EllipsisType, MemberDescriptorType
 from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
@@ -102,7 +102,7 @@ class SamplerChain(Importers):
     def sample(
         self,
         logits: Any,
-        *,
+        _: EllipsisType = ...,  # in place of `*`, whose defaults cost half a microsecond with cold caches
         allow: Any = None,
         bitmask: Any = None,
         deny: Any = None,
@@ -113,6 +113,8 @@ class SamplerChain(Importers):
 
         With `accept=False` the draw uses up a random number and changes nothing else.
         """
+        if _ is not ...:
+            raise TypeError("sample takes only the logits by position. Name the rest, as in allow=.")
         token: int
         if allow is None and bitmask is None and deny is None and u is None and accept is True:
             token = _sample(self._gate_address, logits)

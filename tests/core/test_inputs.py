@@ -257,3 +257,11 @@ def test_bad_history_ids(make, ids):
     with pytest.raises((TypeError, ValueError), match="accept"):
         chain.accept(ids)
     assert chain.history == []
+
+
+def test_only_the_logits_go_by_position(make):
+    chain = make(temperature=0)
+    for second in ([1, 2], None):
+        with pytest.raises(TypeError, match="by position"):
+            chain.sample(ROW, second)
+    assert chain.history == [] and chain.sample(logits=ROW) == ROW.argmax()
