@@ -37,5 +37,7 @@ aarch64-linux-gnu-gcc $(python3 -c 'import setup; print(*setup.GCC_FLAGS)') -sha
     "$ARM/core.c" csrc/*/*.c -o "$SITE/pysample/_core.abi3.so"
 
 "$ARM/python" -P -c 'import platform, pysample; print(platform.machine(), pysample.isa(), pysample.__file__)'
-# The checks of memory and the benchmarks' test compile C for this machine.
-"$ARM/python" -P -m pytest -q --ignore tests/reliability/test_memory.py --ignore tests/test_bench.py "$@"
+# The checks of memory and the benchmarks' test compile C for this machine. QEMU itself aborts when a forked child
+# starts a thread.
+"$ARM/python" -P -m pytest -q --ignore tests/reliability/test_memory.py --ignore tests/test_bench.py \
+    --deselect tests/core/test_batch.py::test_threads_work_after_a_fork "$@"
