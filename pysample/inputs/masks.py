@@ -117,14 +117,21 @@ def _read_deny(deny: Any, width: int, vocab_size: int | None) -> NDArray[np.uint
     return np.packbits(allowed, bitorder="little")
 
 
+def both(first: NDArray[Any] | None, second: NDArray[Any]) -> NDArray[Any]:
+    """The bits set in both, as bytes if their types differ. None allows all, and ids past either's end are masked."""
+    if first is None:
+        return second
+    if first.dtype != second.dtype:
+        first, second = first.view(np.uint8), second.view(np.uint8)
+    bits: NDArray[Any] = first[: len(second)] & second[: len(first)]
+    return bits
+
+
 def narrowed(mask: Mask | None, bits: NDArray[Any], width: int, overrides: bool = False) -> Mask:
     """What both the mask and these bits allow."""
     if mask is None:
         return Mask(0, width, bits, None, overrides)
-    if mask.bits is not None:
-        first, second = mask.bits.view(np.uint8), bits.view(np.uint8)
-        bits = first[: len(second)] & second[: len(first)]
-    return Mask(mask.start, mask.stop, bits, mask.ids, overrides)
+    return Mask(mask.start, mask.stop, both(mask.bits, bits), mask.ids, overrides)
 
 
 def read_mask(allow: Any, bitmask: Any, deny: Any, width: int, vocab_size: int | None) -> Mask | None:

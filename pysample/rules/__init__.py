@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pysample.inputs.masks import both
 from pysample.rules import masks
 from pysample.rules.masks import Bits
 from pysample.rules.plan import Plan, inputs_of
@@ -148,7 +149,7 @@ class Rules:
             bits, is_unsettled = reader.mask(transcript)
             free_draws = 1 if is_unsettled else free_draws
         if plan.allowed is not None:
-            bits = masks.both(bits, plan.allowed)
+            bits = both(bits, plan.allowed)
         return Constraint(bits, False, free_draws if bits is None else 0, watched, plan.highest)
 
     def check(self, history: History, tokens: list[int]) -> None:

@@ -25,13 +25,6 @@ def one(token: int) -> Bits:
     return bits.view(np.int32)
 
 
-def both(first: Bits | None, second: Bits | None) -> Bits | None:
-    """None allows all."""
-    if first is None or second is None:
-        return second if first is None else first
-    return first[: len(second)] & second[: len(first)]
-
-
 def either(first: Bits, second: Bits) -> Bits:
     short, long = sorted((first, second), key=len)
     bits = long.copy()
