@@ -18,6 +18,7 @@ from pysample.inputs.masks import Mask, read_mask
 from pysample.reports.explanation import Explanation
 from pysample.results import Distribution, Logprobs
 from pysample.rules import Rules
+from pysample.rules.masks import Bits
 from pysample.settings import BACKENDS, Backend, ChainChanges, Settings
 from pysample.settings.config import Config
 from pysample.settings.stages import Stage
@@ -313,3 +314,8 @@ class SamplerChain(Importers):
     def __repr__(self) -> str:
         named = self.settings | {"seed": self.seed} | ({} if self.backend == "c" else {"backend": self.backend})
         return f"{type(self).__name__}({', '.join(f'{name}={_brief(value)}' for name, value in named.items())})"
+
+
+def allowed_bits(chain: SamplerChain) -> Bits | None:
+    """For the package's own use: what the chain's rules allow in its next draw, or None if they allow all."""
+    return chain._locked(Sampler.allowed_bits)

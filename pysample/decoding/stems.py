@@ -6,9 +6,8 @@ model hardly ever takes them, so guessing the stem saves one call for each field
 
 import numpy as np
 
-from pysample.chain import SamplerChain
+from pysample.chain import SamplerChain, allowed_bits
 from pysample.decoding.drafts import Credit
-from pysample.state.sampler import Sampler
 
 _MOST_WORDS = 128  # of the bitmask. A wider mask is free text.
 
@@ -22,15 +21,10 @@ class Stems(Credit):
     def guess(self) -> list[int]:
         """The stem, if there is one."""
         vocabulary = self._chain.vocabulary
-        constraint = vocabulary and self._chain._locked(Sampler.constraint)
-        if (
-            not (vocabulary and constraint)
-            or constraint.bits is None
-            or np.count_nonzero(constraint.bits) > _MOST_WORDS
-        ):
+        if not vocabulary or (bits := allowed_bits(self._chain)) is None or np.count_nonzero(bits) > _MOST_WORDS:
             return []
-        if (mask := constraint.bits.tobytes()) not in self._of_mask:
-            allowed = np.flatnonzero(np.unpackbits(constraint.bits.view(np.uint8), bitorder="little")).tolist()
+        if (mask := bits.tobytes()) not in self._of_mask:
+            allowed = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little")).tolist()
             self._of_mask[mask] = _stem({vocabulary.text_bytes(token): token for token in allowed})
         return self._of_mask[mask] if self._of_mask[mask] and self.allows_guessing() else []
 

@@ -13,6 +13,7 @@ from pysample.inputs.logits import Row
 from pysample.inputs.masks import Mask, narrowed
 from pysample.results import Distribution
 from pysample.rules import Constraint, Rules
+from pysample.rules.masks import Bits
 from pysample.settings.config import Config
 from pysample.state.gate import Gate, all_at_once
 from pysample.state.streams import Streams
@@ -37,6 +38,11 @@ class Sampler:
             return None
         self.gate.close()
         return self.rules.constraint(self.engine)
+
+    def allowed_bits(self) -> Bits | None:
+        """A copy of the rules' mask, since their own lasts only until their next call."""
+        constraint = self.constraint()
+        return None if constraint is None or constraint.bits is None else constraint.bits.copy()
 
     def ruled(self, row: Row, mask: Mask | None) -> Mask | None:
         """The mask for the next draw: the call's, and the rules'."""
