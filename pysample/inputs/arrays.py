@@ -15,7 +15,10 @@ _DEEPEST = 4  # lists within lists
 
 
 def _not_on_cpu(device: object) -> ValueError:
-    return ValueError(f"The array is on {device}, and pysample reads CPU memory. Copy it first: .cpu() in torch.")
+    return ValueError(
+        f"The array is on {device}, and pysample reads CPU memory. "
+        "Copy it first: .cpu() in torch, .get() in CuPy, np.asarray in JAX."
+    )
 
 
 def is_torch_tensor(value: object) -> bool:

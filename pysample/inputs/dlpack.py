@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CPU, _METAL = 1, 8
-_HOST_DEVICES = (_CPU, 3, 11, 13)  # also pinned memory of CUDA and ROCm, and CUDA's managed memory
+# Also pinned memory of CUDA and ROCm. Not CUDA's managed memory: nothing would wait for the kernel that writes it.
+_HOST_DEVICES = (_CPU, 3, 11)
 _UNSIGNED, _BFLOAT = 1, 4
 
 

@@ -85,9 +85,10 @@ def test_ml_dtypes(make):
     assert make(temperature=0).sample(np.array([1, 4, 2], ml_dtypes.float8_e4m3fn)) == 1
 
 
-def test_an_array_on_a_gpu_says_what_to_do():
+@pytest.mark.parametrize("device_type", [2, 13], ids=["CUDA", "managed"])
+def test_an_array_on_a_gpu_says_what_to_do(device_type):
     with pytest.raises(ValueError, match=r"GPU.*\.cpu\(\)"):
-        SamplerChain().sample(OnlyDLPack(ROW, device=(2, 0)))
+        SamplerChain().sample(OnlyDLPack(ROW, device=(device_type, 0)))
 
 
 def test_a_masked_array_keeps_its_mask(make):
