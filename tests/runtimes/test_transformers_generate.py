@@ -3,6 +3,7 @@
 import copy
 import weakref
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from plain_loop import LIMIT, PROMPT, chain_of, check_reply, each_kind
@@ -80,6 +81,19 @@ def test_a_finished_row_draws_no_more(tiny_model, pad):
     assert output[0, 4:].tolist() == [3, pad, pad, pad, pad]
     assert processor.chains[0].history == [*PROMPTS[0], 3]
     assert processor.tokens == 6
+
+
+@pytest.mark.parametrize("end", [None, 31])
+def test_a_loop_that_stops_a_step_late_draws_nothing_there(tiny_model, monkeypatch, end):
+    """As it does on a GPU. The chain has five tokens to give, so that a sixth draw would raise."""
+    if deferred := getattr(transformers.generation.utils, "DeferredStopCheck", None):
+        monkeypatch.setattr(deferred, "is_supported", lambda *_, **__: True)
+        monkeypatch.setattr(torch, "Event", lambda **_: Mock())
+    processor = ChainLogitsProcessor(SamplerChain(allowed_ids=range(11, 16), no_repeat_ngram_size=1))
+    stop = [lambda ids, scores, **_: torch.full((2,), ids.shape[1] >= 9)]
+    output = generate(tiny_model, processor, BATCH, stopping_criteria=stop, eos_token_id=end, max_new_tokens=9)
+    assert [chain.history[-5:] for chain in processor.chains] == output[:, 4:].tolist()
+    assert processor.tokens == 10
 
 
 def test_scores_are_the_chains_distribution_and_logits_the_models(tiny_model):

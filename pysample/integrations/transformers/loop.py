@@ -40,6 +40,8 @@ class Loop:
     def running_rows(self) -> list[int]:
         """The rows whose token will be used. Without an end token, transformers lets stopped rows run on."""
         unfinished = self._variables["unfinished_sequences"].tolist()
+        if not any(unfinished):  # on a GPU the loop may notice its end a step late, and then drops that step
+            return []
         pads = self._variables["has_eos_stopping_criteria"]
         return [row for row, running in enumerate(unfinished) if running or not pads]
 
