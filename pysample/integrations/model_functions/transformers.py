@@ -76,7 +76,9 @@ class _TransformersModel(CachedModel):
             cache.activate_past_recording(recurrent_states_to_keep=states)
         if self._is_recurrent:
             self._earliest = len(tokens) - min(states, len(new) - 1)
-        ids, positions = (torch.tensor([row], device=model.device) for row in (new, range(start, len(tokens))))
+        # Weights that accelerate has offloaded are on "meta", and its hooks take the inputs to where they are needed.
+        device = "cpu" if model.device.type == "meta" else model.device
+        ids, positions = (torch.tensor([row], device=device) for row in (new, range(start, len(tokens))))
         optional = {"logits_to_keep": n, "position_ids": positions}
         options = {name: value for name, value in optional.items() if name in self._parameters}
         with torch.inference_mode():
