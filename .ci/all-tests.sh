@@ -6,8 +6,9 @@ source "$(dirname "$0")/common.sh"
 CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) .venv/bin/pip install -r .ci/optional.txt
 
 .venv/bin/mypy
-# Debian has no PowerShell. That test runs wherever a developer has `pwsh`.
-.venv/bin/pytest -ra --durations=5 --deselect tests/importers/test_shells.py::test_powershell_words_are_those_of_the_real_one \
+# Debian has no PowerShell. That test runs wherever a developer has `pwsh`, and tests/gpu wherever there is a GPU.
+.venv/bin/pytest -ra --durations=5 --ignore tests/gpu \
+    --deselect tests/importers/test_shells.py::test_powershell_words_are_those_of_the_real_one \
     --junitxml="$OUT/all-tests.xml"
 if grep -q '<skipped type="pytest.skip"\|<skipped message="collection skipped"' "$OUT/all-tests.xml"; then
     echo "Tests were skipped. Add what they need to .ci/optional.txt." >&2
