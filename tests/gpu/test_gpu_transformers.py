@@ -1,5 +1,6 @@
 """A transformers model on CUDA, against a plain loop on the logits that it gave."""
 
+import inspect
 from functools import partial
 
 import numpy as np
@@ -183,10 +184,14 @@ def test_the_decode_loop(kind, draft, dtype):
 
 def test_beam_search_finds_transformers_beams():
     model, options = on_cuda(), {"num_beams": 3, "num_return_sequences": 3, "max_new_tokens": 8}
+    cache = transformers.DynamicCache()
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
     @torch.inference_mode()
     def step(sequences, parents):
-        return model(torch.from_numpy(sequences).cuda()).logits[:, -1].cpu()
+        cache.reorder_cache(torch.from_numpy(parents))
+        unread = torch.from_numpy(sequences[:, cache.get_seq_length() :])
+        return model(unread.to(model.device), **{name: cache}).logits[:, -1].cpu()
 
     expected = model.generate(batch()["input_ids"][:1], **options)[:, 4:].tolist()
     assert [found.tokens for found in pysample.beam_search(step, PROMPTS[0], **options)] == expected

@@ -61,7 +61,7 @@ class Offline:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("VLLM_ENABLE_V1_MULTIPROCESSING", "0")  # so that the scheduler is in this process
             patch.setattr(CpuPlatform, "check_and_update_config", run_ahead)
-            self.llm = LLM(path, **ENGINE, **options)
+            self.llm = LLM(path, **ENGINE | options)
         assert isinstance(self.llm.llm_engine.engine_core.engine_core.scheduler, AsyncScheduler)
 
     def complete(self, requests):
@@ -95,8 +95,8 @@ class Offline:
 
 def flags(options):
     for name, value in options.items():
-        yield "--" + name.replace("_", "-")
-        if value is not True:
+        yield ("--no-" if value is False else "--") + name.replace("_", "-")
+        if not isinstance(value, bool):
             yield from value if isinstance(value, list) else [value if isinstance(value, str) else json.dumps(value)]
 
 

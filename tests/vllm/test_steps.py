@@ -5,6 +5,7 @@ import gc
 import json
 import random
 import shutil
+from functools import partial
 from importlib.resources import files
 from types import SimpleNamespace
 
@@ -50,12 +51,12 @@ def config(model):
 class Runner:
     """Keeps the slots, as vLLM's model runner does."""
 
-    def __init__(self, config):
-        self.tokens = {}
+    def __init__(self, config, device="cpu"):
+        self.tokens, self.tensor = {}, partial(torch.tensor, device=device)
         self.states = SimpleNamespace(
             vocab_size=WIDTH,
             max_num_reqs=SLOTS,
-            all_token_ids=SimpleNamespace(gpu=torch.zeros(SLOTS, 128, dtype=torch.int32)),
+            all_token_ids=SimpleNamespace(gpu=torch.zeros(SLOTS, 128, dtype=torch.int32, device=device)),
             prompt_len=SimpleNamespace(np=np.full(SLOTS, len(PROMPT))),
             prefill_len=SimpleNamespace(np=np.zeros(SLOTS, int)),
         )
@@ -69,19 +70,19 @@ class Runner:
         """The rows before and after the plug-in. `guesses` has a list for each slot of the step."""
         layout = [(slot, n, self.tokens[slot] + ids[:n]) for slot, ids in guesses.items() for n in range(len(ids) + 1)]
         for slot in guesses:
-            self.states.all_token_ids.gpu.numpy()[slot, : len(self.tokens[slot])] = self.tokens[slot]
+            self.states.all_token_ids.gpu[slot, : len(self.tokens[slot])] = self.tensor(self.tokens[slot])
         slots, offsets, histories = zip(*layout, strict=True)
         context = LogitsContext(
-            expanded_idx_mapping=torch.tensor(slots, dtype=torch.int32),
-            idx_mapping=torch.tensor(list(guesses)),
+            expanded_idx_mapping=self.tensor(slots, dtype=torch.int32),
+            idx_mapping=self.tensor(list(guesses)),
             idx_mapping_np=np.array(list(guesses)),
-            expanded_local_pos=torch.tensor(offsets),
-            input_ids=torch.tensor([history[-1] for history in histories], dtype=torch.int32),
-            pos=torch.tensor([len(history) - 1 for history in histories]),
+            expanded_local_pos=self.tensor(offsets),
+            input_ids=self.tensor([history[-1] for history in histories], dtype=torch.int32),
+            pos=self.tensor([len(history) - 1 for history in histories]),
             seq_lens_upper_bound_np=None,
         )
         before = np.stack([row_of(history) for history in histories])
-        return before, self.processor.apply(torch.tensor(before), context).numpy()
+        return before, self.processor.apply(self.tensor(before), context).numpy(force=True)
 
     def step(self, *slots, times=1, row_of=row_after):
         for _ in range(times):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from vllm.utils.gpu_sync_debug import gpu_sync_allowed
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
 FOLDER = "PYSAMPLE_TEST_WITNESS"
@@ -32,6 +33,10 @@ class Witness(LogitsProcessor):
         return True
 
     def apply(self, logits, ctx):
+        with gpu_sync_allowed():
+            return self._write_down(logits, ctx)
+
+    def _write_down(self, logits, ctx):
         seen = []
         for row, slot in enumerate(ctx.expanded_idx_mapping.tolist()):
             guesses, length = int(ctx.expanded_local_pos[row]), int(ctx.pos[row]) + 1
@@ -40,7 +45,7 @@ class Witness(LogitsProcessor):
             tokens += ctx.input_ids[row + 1 - guesses : row + 1].tolist()
             if self.arguments[slot].get("nan_after") == length - prompt:
                 logits[row] = np.nan
-            label, copy = self.arguments[slot].get("label"), logits[row].numpy().copy()
+            label, copy = self.arguments[slot].get("label"), logits[row].numpy(force=True).copy()
             seen.append(Seen(label, tuple(tokens), copy, guesses, length < prefill, prefill > prompt))
         with self.file.open("ab") as file:
             pickle.dump(seen, file)
