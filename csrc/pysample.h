@@ -128,6 +128,8 @@ ps_status ps_chain_accept(ps_chain *chain, const int32_t *tokens, int32_t count,
 void ps_chain_rewind(ps_chain *chain, int32_t count);
 /* Returns to an earlier state's generators and length. Since then the history may only have grown. */
 void ps_chain_undo(ps_chain *chain, const ps_state *earlier);
+/* Asks for the code and data that a draw starts with. The sooner before ps_decide, the less that has to wait. */
+void ps_chain_prefetch(const ps_chain *chain);
 /* Makes room for one more token. After it, deciding a draw writes nothing that the chain remembers. */
 ps_status ps_chain_reserve(ps_chain *chain);
 bool ps_chain_ends_at(const ps_chain *chain, int32_t token);

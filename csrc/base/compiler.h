@@ -4,17 +4,14 @@
 
 #include <stddef.h>
 
-/* A model's step leaves none of this code in the caches or the TLB, so a short chain costs the lines and pages that it
- * runs through. The linker puts the HOT functions side by side, and OUT_OF_LINE keeps a rare path out of them. */
+/* OUT_OF_LINE keeps a rare path out of the code that hot.h fetches ahead. */
 #ifdef _MSC_VER
 #include <intrin.h>
 #define ALWAYS_INLINE static __forceinline
 #define OUT_OF_LINE static __declspec(noinline)
-#define HOT
 #else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
-#define HOT __attribute__((hot))
 #endif
 
 enum { CACHE_LINE = 64 };

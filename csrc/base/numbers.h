@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/hot.h"
 #include "pysample.h"
 
 #define LN_2 0.6931471805599453

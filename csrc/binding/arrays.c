@@ -80,7 +80,7 @@ static int type_in_dlpack(const dlpack_tensor *tensor) {
     }
 }
 
-HOT OUT_OF_LINE bool open_tensor(view *v, PyObject *tensor) {
+HOT_IN(requests) OUT_OF_LINE bool open_tensor(view *v, PyObject *tensor) {
     /* torch may leave a negation pending, which DLPack cannot express. */
     PyObject *is_negated = PyObject_CallFunctionObjArgs(known.is_neg, tensor, NULL);
     PyObject *capsule = is_negated == Py_False ? PyObject_CallFunctionObjArgs(known.to_dlpack, tensor, NULL) : NULL;

@@ -1,17 +1,14 @@
 /* One draw for each of several rows: decided without the GIL, perhaps on several threads, and then committed. */
 #include "binding/internal.h"
 
-static void *carve(char **rest, size_t size) {
-    *rest += size;
-    return *rest - size;
-}
+#include "base/carve.h"
 
 static ps_logprobs room_for_logprobs(char **rest, int32_t top) {
     double *logprobs = carve(rest, (size_t)top * sizeof(double));
     return (ps_logprobs){.wanted = true, .leaders = {top, carve(rest, (size_t)top * sizeof(double)), logprobs}};
 }
 
-HOT bool batch_open(batch *b, view rows, int32_t top, bool raw) {
+HOT_IN(requests) bool batch_open(batch *b, view rows, int32_t top, bool raw) {
     size_t height = (size_t)rows.height;
     top = min_int(top, (int32_t)rows.width);
     size_t fixed = sizeof(ps_draw) + sizeof(ps_mask) + sizeof(ps_fault) + sizeof(int64_t) + 2 * sizeof(void *);
@@ -33,13 +30,13 @@ HOT bool batch_open(batch *b, view rows, int32_t top, bool raw) {
     return true;
 }
 
-HOT void batch_close(batch *b) {
+HOT_IN(requests) void batch_close(batch *b) {
     PyMem_Free(b->draws);
     view_close(&b->rows);
 }
 
 /* Until no row is left or one is bad. Rows are handed out in order, so the first bad one is always met. */
-HOT static void decide_rows(void *argument) {
+HOT_IN(requests) static void decide_rows(void *argument) {
     batch *b = argument;
     ps_scratch *scratch = scratch_borrow();
     if (!scratch) return;
@@ -70,7 +67,7 @@ static bool make_results(batch *b, PyObject *out, void **tokens) {
     return true;
 }
 
-HOT ps_fault batch_draw(batch *b, int32_t threads, bool accept, PyObject *out) {
+HOT_IN(requests) ps_fault batch_draw(batch *b, int32_t threads, bool accept, PyObject *out) {
     const ps_fault failed = {.status = PS_NO_MEMORY};
     if ((threads = threads_for(b->height, (int32_t)b->rows.width, threads)) < 0) return failed;
     for (int32_t r = 0; r < b->height; r++)

@@ -3,6 +3,7 @@
 
 /* The gate is held. Gives the token, or DECLINED. */
 HOT static int32_t draw_one(py_gate *gate, const view *rows, int32_t row) {
+    ps_chain_prefetch(gate->chain);
     ps_scratch *scratch = ps_chain_reserve(gate->chain) ? NULL : scratch_borrow();
     if (!scratch) return DECLINED;
     ps_draw draw = {.mask = NULL};
@@ -18,6 +19,7 @@ HOT static int32_t draw_one(py_gate *gate, const view *rows, int32_t row) {
 }
 
 HOT int32_t py_sample(py_object address, py_object logits) {
+    PREFETCH_CODE(draws);
     py_gate *gate = PyLong_AsVoidPtr(object(address));
     int32_t token = DECLINED;
     view row;
@@ -31,9 +33,10 @@ HOT int32_t py_sample(py_object address, py_object logits) {
 }
 
 /* Draws the batch if its gates let it. */
-HOT static bool draw_through_gates(batch *b, int32_t threads, bool accept, PyObject *out) {
+HOT_IN(requests) static bool draw_through_gates(batch *b, int32_t threads, bool accept, PyObject *out) {
     if (!gates_enter(b->gates, b->height)) return false;
     for (int32_t r = 0; r < b->height; r++) b->chains[r] = b->gates[r]->chain;
+    ps_chain_prefetch(b->chains[0]);
     bool drawn = batch_draw(b, threads, accept, out).status == PS_OK;
     for (int32_t r = 0; drawn && accept && r < b->height; r++) gate_note(b->gates[r], b->draws[r].token);
     gates_leave(b->gates, b->height);
@@ -41,7 +44,7 @@ HOT static bool draw_through_gates(batch *b, int32_t threads, bool accept, PyObj
 }
 
 /* Gives each row its mask. As many words as logits may be a 0 or 1 for each token, which Python looks into. */
-static bool take_bitmasks(batch *b, PyObject *bitmasks, view *words) {
+HOT_IN(requests) static bool take_bitmasks(batch *b, PyObject *bitmasks, view *words) {
     if (bitmasks == Py_None) return true;
     if (!view_open(words, bitmasks)) return false;
     if (words->type != INT32_ITEMS || words->height != b->height || words->width == b->rows.width) return false;
@@ -64,7 +67,7 @@ static int32_t range_field(PyObject *range, PyObject **name, const char *text, i
 }
 
 /* Ids that may be a mask of the wrong type are left to Python. */
-static bool take_allowed(batch *b, PyObject *allow, view *ids) {
+HOT_IN(requests) static bool take_allowed(batch *b, PyObject *allow, view *ids) {
     static PyObject *start, *stop, *step;
     if (allow == Py_None) return true;
     ps_mask *mask = b->masks;
@@ -81,8 +84,10 @@ static bool take_allowed(batch *b, PyObject *allow, view *ids) {
     return first != middle && middle != last && last != first;
 }
 
-HOT int32_t py_sample_with(py_object gate, py_object logits, py_object allow, py_object bitmask, py_object deny,
-                           double u, bool accept, int32_t top, bool raw, py_object out) {
+HOT_IN(requests)
+int32_t py_sample_with(py_object gate, py_object logits, py_object allow, py_object bitmask, py_object deny, double u,
+                       bool accept, int32_t top, bool raw, py_object out) {
+    PREFETCH_CODE(requests), PREFETCH_CODE(draws);
     view row, words = {.keeper = NULL}, ids = {.keeper = NULL};
     if (object(deny) != Py_None || !view_open(&row, object(logits))) return DECLINED;
     if (!holds_logits(&row) || row.height != 1) return view_close(&row), DECLINED;
@@ -97,7 +102,7 @@ HOT int32_t py_sample_with(py_object gate, py_object logits, py_object allow, py
     return token;
 }
 
-HOT static bool find_gates(batch *b, PyObject *chains) {
+HOT_IN(requests) static bool find_gates(batch *b, PyObject *chains) {
     static PyObject *name;
     if (!name && !(name = PyUnicode_InternFromString("_gate_address"))) return false;
     for (int32_t r = 0; r < b->height; r++) {
@@ -110,8 +115,10 @@ HOT static bool find_gates(batch *b, PyObject *chains) {
     return true;
 }
 
-HOT int32_t py_sample_batch(py_object chains, py_object logits, py_object bitmasks, int32_t threads, int32_t top,
-                            bool raw, py_object out) {
+HOT_IN(requests)
+int32_t py_sample_batch(py_object chains, py_object logits, py_object bitmasks, int32_t threads, int32_t top, bool raw,
+                        py_object out) {
+    PREFETCH_CODE(requests), PREFETCH_CODE(draws);
     view rows, words = {.dimensions = 2};
     if (!view_open(&rows, object(logits))) return DECLINED;
     if (!holds_logits(&rows) || !rows.is_batch_shaped || rows.height != PyTuple_Size(object(chains)) || !rows.height)

@@ -5,7 +5,7 @@
  * - They pass on an exception where they would have saved errno, which nothing here sets.
  * - An unsigned 64-bit parameter, which only py_object is, gets the argument itself. Passing its id() would do too, but
  *   after a model's step, making that number and reading it back takes as long as reading the row. */
-#include "base/compiler.h"
+#include "base/hot.h"
 #include "binding/binding.h"
 
 #undef Py_BEGIN_ALLOW_THREADS

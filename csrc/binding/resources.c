@@ -54,7 +54,7 @@ void py_free_scratches(void) {
     for (ps_scratch *scratch; (scratch = take_idle_scratch()) != NULL;) ps_scratch_free(scratch);
 }
 
-HOT int32_t threads_for(int32_t height, int32_t width, int32_t most) {
+HOT_IN(requests) int32_t threads_for(int32_t height, int32_t width, int32_t most) {
     int64_t worthwhile = (int64_t)height * width / LOGITS_WORTH_A_THREAD;
     if (worthwhile < 2) return 1;
     if (!most) {
@@ -82,7 +82,7 @@ static bool start(worker *w) {
     return false;
 }
 
-HOT void run_together(void (*job)(void *), void *argument, int32_t threads) {
+HOT_IN(requests) void run_together(void (*job)(void *), void *argument, int32_t threads) {
     worker *hired[MOST_THREADS];
     int32_t count = 0;
     for (worker *w = workers; w < workers + MOST_THREADS && count < threads - 1; w++) {

@@ -22,7 +22,7 @@ static void split_ties(candidates *c, place edge, bool keep_front) {
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, own);
 }
 
-OUT_OF_LINE void cut_unlisted(candidates *c, place edge, bool keep_front) {
+HOT_IN(searches) OUT_OF_LINE void cut_unlisted(candidates *c, place edge, bool keep_front) {
     band front = values_before(c->order, edge.value, keep_front);
     pool_gather(&c->pool, keep_front ? front : outside(front), NO_LIMIT, c->scratch->candidates);
     if (!keep_front || pool_size(&c->pool) > edge.position + 1) split_ties(c, edge, keep_front);

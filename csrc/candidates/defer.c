@@ -2,7 +2,7 @@
  * hope that shortlist.c can spare most of it. This file does it in full. */
 #include "candidates/internal.h"
 
-HOT uint64_t members_among(const candidates *c, const int32_t *ids, int32_t count) {
+HOT_IN(penalties) uint64_t members_among(const candidates *c, const int32_t *ids, int32_t count) {
     return c->deferred.edit.select(c->deferred.edit.context, ids, min_int(count, 64));
 }
 
@@ -18,7 +18,7 @@ void apply_deferred_from(candidates *c, int32_t first) {
                                true);
 }
 
-HOT void apply_deferred_to(const candidates *c, list tokens) {
+HOT_IN(penalties) void apply_deferred_to(const candidates *c, list tokens) {
     for (int32_t first = 0; first < tokens.count; first += 64) {
         list chunk = list_part(tokens, first, 64);
         uint64_t bits = members_among(c, chunk.ids, chunk.count);
@@ -101,7 +101,7 @@ void apply_deferred(candidates *c) {
         take_members_by_block(c, marks);
 }
 
-HOT void candidates_edit_set(candidates *c, const set_edit *edit) {
+HOT_IN(penalties) void candidates_edit_set(candidates *c, const set_edit *edit) {
     if (edit->size == 0) return;
     if (c->phase == DEFERRING) apply_deferred(c);
     c->phase = DEFERRING, c->deferred.edit = *edit, c->deferred.how = c->softmax;

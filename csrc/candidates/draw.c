@@ -45,7 +45,7 @@ static double weigh_parts(candidates *c, double *extra_weights) {
     return c->known.mass = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + mass;
 }
 
-HOT OUT_OF_LINE place draw_by_id(candidates *c, double u) {
+HOT_IN(searches) OUT_OF_LINE place draw_by_id(candidates *c, double u) {
     const row *bulk = &c->pool.bulk;
     list extras = c->pool.extras;
     if (extras.count) list_sort(extras, c->order, scratch_sort_space(c->scratch));

@@ -32,7 +32,7 @@ HOT void candidates_begin_edits(candidates *c) {
     c->mapped = 0;
 }
 
-HOT uint16_t *candidates_own_mask(candidates *c) {
+HOT_IN(edits) uint16_t *candidates_own_mask(candidates *c) {
     row *bulk = &c->pool.bulk;
     uint16_t *mask = (uint16_t *)c->scratch->mask;
     if (!bulk->ids && !bulk->mask && pool_has_bulk(&c->pool)) {
@@ -71,7 +71,7 @@ ALWAYS_INLINE void take(candidates *c, const int32_t *ids, int32_t count, double
 
 void candidates_take(candidates *c, const int32_t *ids, int32_t count) { take(c, ids, count, NULL); }
 
-HOT void candidates_edit(candidates *c, const int32_t *ids, int32_t count, double **values) {
+HOT_IN(edits) void candidates_edit(candidates *c, const int32_t *ids, int32_t count, double **values) {
     ASSERT(c->order.kind == BY_ID || c->order.kind == AS_LISTED);
     if (count == 0) return;
     int32_t first = c->pool.extras.count;

@@ -16,6 +16,7 @@ OUT_OF_LINE void report_bad_logit(candidates *c) {
 HOT void index_bulk(candidates *c) {
     pool *p = &c->pool;
     bool suspect;
+    if (!p->bulk.peaks) prefetch_code(kernels_for(&p->bulk)->find_code), prefetch_code(kernels->short_code);
     p->bulk_top = kernels_for(&p->bulk)->index(&p->bulk, c->scratch->peaks, &suspect);
     p->bulk.peaks = c->scratch->peaks;
     if (suspect) report_bad_logit(c);
@@ -58,7 +59,7 @@ HOT void candidates_become(candidates *c, list few) {
     candidates_index(c);
 }
 
-void candidates_narrowed(candidates *c) {
+HOT_IN(searches) void candidates_narrowed(candidates *c) {
     if (c->form == AS_GIVEN) c->form = SETTLED;
     if (c->form != LISTED && pool_size(&c->pool) <= SHORT_LIST) {
         pool_list_bulk(&c->pool, &c->pool.extras);
@@ -69,8 +70,9 @@ void candidates_narrowed(candidates *c) {
     }
 }
 
-HOT OUT_OF_LINE void narrow_if_sparse(candidates *c) {
+HOT_IN(searches) OUT_OF_LINE void narrow_if_sparse(candidates *c) {
     c->form = SETTLED;
+    PREFETCH_CODE(searches), prefetch_code(kernels_for(&c->pool.bulk)->sum_code);
     if (pool_count(&(pool){.bulk = c->pool.bulk}, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
     candidates_narrowed(c);

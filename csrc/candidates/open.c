@@ -117,7 +117,7 @@ static void take_few_bits(candidates *c) {
     pool_set_bulk(&c->pool, into, count);
 }
 
-OUT_OF_LINE void open_masked(candidates *c, int32_t stop) {
+HOT_IN(requests) OUT_OF_LINE void open_masked(candidates *c, int32_t stop) {
     ps_mask mask = *c->input.mask;
     mask.stop = min_int(mask.stop, stop);
     if (mask.bits && mask.byte_count < (mask.stop + 7) / 8) mask.stop = (int32_t)mask.byte_count * 8;

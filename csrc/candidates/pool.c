@@ -12,12 +12,12 @@ HOT static float float_at_most(double x) {
     return (float)x > x ? -float_above(-(float)x) : (float)x;
 }
 
-float_band in_floats(band range) {
+HOT_IN(searches) float_band in_floats(band range) {
     return (float_band){float_at_least(range.low), float_at_most(range.high), float_at_least(range.hole_low),
                         float_at_most(range.hole_high)};
 }
 
-void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
+HOT_IN(searches) void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
     int32_t blocks = (length + BLOCK - 1) / BLOCK;
     for (int32_t i = length; i < blocks * BLOCK; i++) storage.logits[i] = -INFINITY;
     p->bulk =
@@ -25,7 +25,7 @@ void pool_set_bulk(pool *p, pool_storage storage, int32_t length) {
     p->bulk_length = length;
 }
 
-void pool_gather(pool *p, band keep, int32_t enough, pool_storage into) {
+HOT_IN(searches) void pool_gather(pool *p, band keep, int32_t enough, pool_storage into) {
     if (pool_has_bulk(p))
         pool_set_bulk(p, into, kernels_for(&p->bulk)->gather(&p->bulk, in_floats(keep), enough, into.logits, into.ids));
     p->extras = list_filter(p->extras, keep, into.extras);
@@ -62,7 +62,7 @@ list pool_gather_after_extras(const pool *p, const row *bulk, double low, int32_
     return after;
 }
 
-void pool_list_bulk(const pool *p, list *out) {
+HOT_IN(searches) void pool_list_bulk(const pool *p, list *out) {
     if (!p->bulk_length) return;
     kernels->widen((const float *)p->bulk.logits, p->bulk_length, out->values + out->count);
     memcpy(out->ids + out->count, p->bulk.ids, (size_t)p->bulk_length * sizeof *out->ids);
@@ -85,7 +85,7 @@ static weighing bulk_weighing(const pool *p, band range, softmax how) {
                       (float)(LOG2_E / how.temperature)};
 }
 
-tally pool_tally(const pool *p, band range, softmax how) {
+HOT_IN(searches) tally pool_tally(const pool *p, band range, softmax how) {
     tally all = {0};
     if (pool_has_bulk(p)) {
         double factor = bulk_factor(p, how);
@@ -108,7 +108,7 @@ tally pool_tally(const pool *p, band range, softmax how) {
     return all;
 }
 
-HOT double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
+HOT_IN(searches) double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
     if (!pool_has_bulk(p)) return 0;
     double mass = kernels_for(&p->bulk)->weigh(&p->bulk, bulk_weighing(p, EVERYTHING, how), block_masses);
     if (p->bulk_top == how.top) return mass;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/carve.h"
+
 ps_scratch *ps_scratch_new(void) { return calloc(1, sizeof(ps_scratch)); }
 
 void ps_scratch_free(ps_scratch *scratch) {
@@ -10,11 +12,6 @@ void ps_scratch_free(ps_scratch *scratch) {
 }
 
 ps_fault ps_scratch_fault(const ps_scratch *scratch) { return scratch->fault; }
-
-static void *carve(char **rest, size_t size) {
-    *rest += size;
-    return *rest - size;
-}
 
 bool scratch_reserve(ps_scratch *scratch, int32_t width) {
     if (width <= scratch->capacity) return true;

@@ -11,7 +11,7 @@ typedef struct {
     double target;    /* the mass or count still to be passed */
 } search;
 
-band values_before(ordering order, double value, bool inclusive) {
+HOT_IN(searches) band values_before(ordering order, double value, bool inclusive) {
     if (order.kind == BY_RANK) return at_least(inclusive ? value : double_above(value));
     /* At equal distance the higher value comes first. */
     double mirror = clamp(order.center + (order.center - value), -DBL_MAX, DBL_MAX);
@@ -77,7 +77,7 @@ static place finish_by_sorting(const search *s) {
     return found;
 }
 
-static place finish(search *s) {
+HOT_IN(searches) static place finish(search *s) {
     uint64_t random = 0;
     while (pool_size(&s->slice) > SHORT_LIST) {
         int32_t size = pool_size(&s->slice);
@@ -138,7 +138,7 @@ place candidates_at(const candidates *c, ordering order, int32_t position) {
     return finish(&s);
 }
 
-OUT_OF_LINE place search_by_mass(const candidates *c, double mass, double target) {
+HOT_IN(searches) OUT_OF_LINE place search_by_mass(const candidates *c, double mass, double target) {
     ASSERT(c->order.kind == BY_RANK || c->order.kind == BY_DISTANCE);
     double top = c->softmax.top;
     /* Tokens lighter than tail / n cannot fill the tail unless there are more than n of them. So each slice reaches at

@@ -43,7 +43,7 @@ OUT_OF_LINE void part_members_from_others(candidates *c, list edited, double low
 
 /* These two give the candidates from `floor` up, with the edit applied; the second gives the other extras too.
  * False if they are too many. */
-HOT static bool see_few(const candidates *c, double floor, list *seen) {
+HOT_IN(penalties) static bool see_few(const candidates *c, double floor, list *seen) {
     *seen = scratch_short_list(c->scratch);
     pool part = c->pool;
     part.extras.count = 0;
@@ -61,7 +61,7 @@ OUT_OF_LINE bool see_many(const candidates *c, double floor, int32_t too_many, l
 }
 
 /* False if too much of the row would have to be looked at. */
-HOT static bool shortlist(candidates *c, int32_t k, double depth) {
+HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) {
     int32_t wanted = k + k / 2;
     double floor = min_double(k == 1 ? DBL_MAX : floor_of_bulk(c, &c->pool, wanted), c->softmax.top - depth);
     for (;;) {
@@ -130,7 +130,7 @@ static bool crowding_may_show(const candidates *c, int32_t k, double depth) {
     return k > SPARSE_BULK || !candidates_more_than(c, 2 * (c->deferred.edit.size + c->pool.extras.count));
 }
 
-HOT void candidates_shortlist(candidates *c, int32_t k, double depth) {
+HOT_IN(penalties) void candidates_shortlist(candidates *c, int32_t k, double depth) {
     ASSERT(k >= 1 && depth >= 0);
     if (c->phase == DEFERRING) candidates_index_edited(c);
     if (c->phase != DEFERRING || (!candidates_status(c) && crowding_may_show(c, k, depth))) {

@@ -13,6 +13,12 @@ _Static_assert((int)LISTED_STAGES == (int)PS_STAGE_COUNT, "every ps_stage needs 
 
 HOT stage_kind kind_of(ps_stage stage) { return STAGES[stage].kind; }
 
+HOT void ps_chain_prefetch(const ps_chain *chain) {
+    prefetch(chain, offsetof(ps_chain, draws.words)), prefetch(STAGES, sizeof STAGES);
+    prefetch(kernels, offsetof(kernel_table, rows[PS_FLOAT16]));
+    prefetch(chain->settings, sizeof *chain->settings), prefetch(chain->settings->stages, 1);
+}
+
 HOT step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const ps_row *input) {
     const ps_settings *settings = chain->settings;
     candidates_open(c, scratch, input, settings->vocab_size);
@@ -24,13 +30,18 @@ HOT step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, c
                   .may_end = settings->infill_end >= 0 && candidates_find(c, settings->infill_end, &end)};
 }
 
+HOT static void prefetch_edit_code(ps_stage stage) {
+    prefetch_code(stage == PS_PENALTIES ? (hot_code)CODE_OF(penalties) : (hot_code)CODE_OF(edits));
+    prefetch_code(kernels->edited_code);
+}
+
 /* Neighbouring edits share one pass over the row, and those at the start share the first. */
 HOT static void run_stages(candidates *c, step *s, int32_t end) {
     for (; s->position < end && !candidates_status(c); s->position++) {
         ps_stage stage = s->settings->stages[s->position];
         if (c->input.mask && c->input.mask->overrides && kind_of(stage) != PICKS) continue;
         if (kind_of(stage) == EDITS)
-            candidates_begin_edits(c);
+            prefetch_edit_code(stage), candidates_begin_edits(c);
         else if (kind_of(stage) == SHAPES || kind_of(stage) == PICKS || c->phase != DEFERRING)
             candidates_end_edits(c);
         if (!candidates_status(c)) STAGES[stage].run(c, s);

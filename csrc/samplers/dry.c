@@ -55,7 +55,7 @@ static double power(double base, int32_t exponent) {
     return result;
 }
 
-void dry(candidates *c, step *s) {
+HOT_IN(edits) void dry(candidates *c, step *s) {
     const ps_settings *settings = s->settings;
     int32_t window = min_int(settings->dry_penalty_last_n, s->history->length), allowed = settings->dry_allowed_length;
     if (window <= allowed) return;

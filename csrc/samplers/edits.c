@@ -19,7 +19,7 @@ static bool has_any_but(candidates *c, ps_ids these) {
     return candidates_more_than(c, present);
 }
 
-HOT void logit_bias(candidates *c, step *s) {
+HOT_IN(edits) void logit_bias(candidates *c, step *s) {
     ps_ids biased = s->settings->bias_ids;
     size_t soon = (size_t)min_int(biased.count, 2 * CHUNK);
     prefetch(biased.ids, soon * sizeof(int32_t)), prefetch(s->settings->biases, soon * sizeof(double));

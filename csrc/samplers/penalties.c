@@ -8,7 +8,7 @@ static const uint64_t *penalised_in(const count_page *page, const ps_settings *s
     return settings->count_output_only && settings->repeat_penalty == 1 ? page->generated : page->present;
 }
 
-HOT static uint64_t select_penalised(const void *context, const int32_t *ids, int32_t count) {
+HOT_IN(penalties) static uint64_t select_penalised(const void *context, const int32_t *ids, int32_t count) {
     const step *s = context;
     uint64_t members = 0;
     for (int32_t i = count - 1; i >= 0; i--)
@@ -39,7 +39,7 @@ static bool some_have_no_uses(const ps_settings *settings) {
     return settings->count_output_only && settings->repeat_penalty != 1;
 }
 
-HOT static void penalise(const void *context, softmax how, list tokens, bool by_id) {
+HOT_IN(penalties) static void penalise(const void *context, softmax how, list tokens, bool by_id) {
     const step *s = context;
     const ps_settings *settings = s->settings;
     int32_t uses[LIST_CHUNK + GROUP];
@@ -60,7 +60,7 @@ static double after_mildest_penalty(const void *context, softmax how, double val
     return values[0];
 }
 
-HOT void penalties(candidates *c, step *s) {
+HOT_IN(penalties) void penalties(candidates *c, step *s) {
     const ps_settings *settings = s->settings;
     double frequency = settings->frequency_penalty;
     bool only_lowers = settings->repeat_penalty >= 1 && frequency >= 0 && frequency + settings->presence_penalty >= 0;

@@ -100,7 +100,7 @@ static void drop_best_but(candidates *c, int32_t count, ps_ids exempt) {
     candidates_order(c, RANKED);
 }
 
-void xtc(candidates *c, step *s) {
+HOT void xtc(candidates *c, step *s) {
     if (s->settings->xtc_threshold > 0.5 || !candidates_more_than(c, 1)) return;
     s->used_coin = true;
     double coin = s->given_coin ? *s->given_coin : mt19937_peek(s->coins, 0) / 4294967296.0;

@@ -94,10 +94,12 @@ typedef struct {
     double (*sum_powers)(const row *row, double top, double scale, power_sums *blocks);
     tally (*tally)(const row *row, weighing how);
     spread (*spread)(const row *row, float top);
+    hot_code find_code, sum_code; /* of index, pick and count; of gather, weigh and tally */
 } row_kernels;
 
 typedef struct {
     const char *name;
+    hot_code short_code, edited_code; /* of the kernels that every short chain needs, and those that edits add */
     /* A logit that at least k of a row with peaks reach, and few more; LOWEST_LOGIT if none is easily found.
      * `spare` has room for the peaks, or for floor_vectors(k) vectors if that is less. */
     float (*floor)(const row *row, float top, int32_t k, float *spare);

@@ -35,7 +35,7 @@ static int32_t rank_in(const count_page *page, int32_t id) {
 }
 
 /* NULL if a new page is needed and there is none. */
-HOT static count_page *page_for(token_counts *counts, int32_t id) {
+HOT_IN(penalties) static count_page *page_for(token_counts *counts, int32_t id) {
     count_page *page = counts_page(counts, id);
     if (page != counts->pages) return page;
     if (counts->page_count == counts->page_room) return NULL;
@@ -45,14 +45,14 @@ HOT static count_page *page_for(token_counts *counts, int32_t id) {
     return &counts->pages[*bucket];
 }
 
-HOT static void move_uses(token_counts *counts, int32_t to, int32_t from, int32_t count) {
+HOT_IN(penalties) static void move_uses(token_counts *counts, int32_t to, int32_t from, int32_t count) {
     if (count == 0) return;
     memmove(counts->all + to, counts->all + from, (size_t)count * sizeof(int32_t));
     memmove(counts->generated + to, counts->generated + from, (size_t)count * sizeof(int32_t));
 }
 
 /* Moves the page's counts to a larger place. False if there is none. */
-HOT static bool give_room(token_counts *counts, count_page *page, int32_t room) {
+HOT_IN(penalties) static bool give_room(token_counts *counts, count_page *page, int32_t room) {
     room = min_int(room, PAGE_IDS);
     if (room > counts->use_room - counts->use_count) return false;
     move_uses(counts, counts->use_count, page->first_use, page->size);
@@ -70,7 +70,7 @@ static void change_presence(token_counts *counts, count_page *page, int32_t id, 
     counts->distinct += change;
 }
 
-HOT static void add_use(token_counts *counts, count_page *page, int32_t id, bool generated) {
+HOT_IN(penalties) static void add_use(token_counts *counts, count_page *page, int32_t id, bool generated) {
     int32_t at = page->first_use + rank_in(page, id);
     counts->all[at]++, counts->generated[at] += generated;
     page->generated[word_of(id)] |= generated ? bit_of(id) : 0;
@@ -102,7 +102,7 @@ void counts_fill(token_counts *counts, const int32_t *tokens, const uint8_t *gen
         if (tokens[i] < PS_MAX_WIDTH) add_use(counts, counts_page(counts, tokens[i]), tokens[i], generated[i]);
 }
 
-HOT bool counts_add(token_counts *counts, int32_t id, bool generated) {
+HOT_IN(penalties) bool counts_add(token_counts *counts, int32_t id, bool generated) {
     if (id >= PS_MAX_WIDTH) return true;
     count_page *page = page_for(counts, id);
     if (!page) return false;
@@ -117,7 +117,7 @@ HOT bool counts_add(token_counts *counts, int32_t id, bool generated) {
     return true;
 }
 
-HOT void counts_remove(token_counts *counts, int32_t id, bool generated) {
+HOT_IN(penalties) void counts_remove(token_counts *counts, int32_t id, bool generated) {
     if (id >= PS_MAX_WIDTH) return;
     count_page *page = counts_page(counts, id);
     ASSERT(page_bit(generated ? page->generated : page->present, id));
@@ -138,8 +138,9 @@ HOT void counts_prefetch(const token_counts *counts) {
     prefetch(counts->all, uses), prefetch(counts->generated, uses);
 }
 
-HOT void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,
-                     int32_t *uses) {
+HOT_IN(penalties)
+void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,
+                 int32_t *uses) {
     const int32_t *from = generated_only ? counts->generated : counts->all;
     for (int32_t i = 0; i < count;) {
         const count_page *page = counts_page(counts, ids[i]);

@@ -79,8 +79,7 @@ HOT void history_prefetch(const history *h) {
 }
 
 /* The length has just changed, which took one position out of the window and brought one in. Either may be negative. */
-static void slide_window(history *h, int32_t gone, int32_t come) {
-    if (!h->needs.penalty_window) return;
+HOT_IN(penalties) static void slide_window(history *h, int32_t gone, int32_t come) {
     if (gone >= 0) counts_remove(&h->counts, h->tokens[gone], h->generated[gone]);
     if (come >= 0 && !counts_add(&h->counts, h->tokens[come], h->generated[come])) count_window(h);
 }
@@ -89,7 +88,7 @@ HOT void history_push(history *h, int32_t token, bool generated, ps_learned afte
     ASSERT(h->length < h->capacity && token >= 0);
     h->tokens[h->length] = token, h->generated[h->length] = generated;
     h->length++, h->generated_count += generated;
-    slide_window(h, h->length - 1 - h->needs.penalty_window, h->length - 1);
+    if (h->needs.penalty_window) slide_window(h, h->length - 1 - h->needs.penalty_window, h->length - 1);
     if (h->learned) h->learned[h->length] = after;
     if (h->needs.ngram_size) ngrams_push(&h->ngrams, h->tokens, h->length);
 }
@@ -108,6 +107,6 @@ void history_rewind(history *h, int32_t count) {
     for (; count > 0; count--) {
         if (h->needs.ngram_size) ngrams_pop(&h->ngrams, h->tokens, h->length);
         h->length--, h->generated_count -= h->generated[h->length];
-        slide_window(h, h->length, h->length - h->needs.penalty_window);
+        if (h->needs.penalty_window) slide_window(h, h->length, h->length - h->needs.penalty_window);
     }
 }

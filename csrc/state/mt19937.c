@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/hot.h"
 
 enum { WORDS = PS_GENERATOR_WORDS, MIDDLE = 397 };
 

@@ -72,7 +72,7 @@ static int32_t cells_reaching(const float *cells, int32_t vectors, float low) {
 /* If the maxima of k disjoint slices reach a logit, so do k logits. So the peaks are folded into a few slices, and
  * bisection finds a logit that just over k of those reach. `low` is such a logit at every step, so it may stop
  * anywhere. */
-HOT static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
+HOT_IN(KERNEL_GROUP(short)) static float floor_kernel(const row *r, float top, int32_t k, float *spare) {
     const float *cells = r->peaks + r->first_block * LANES;
     int32_t blocks = r->end_block - r->first_block, vectors = min_int(blocks, floor_vectors(k));
     /* A slice is one lane of every `vectors`-th block. They interleave because likely ids cluster. */

@@ -7,8 +7,9 @@
 #define EACH_IN_GROUP VECTORISED for (size_t i = 0; i < GROUP; i++)
 
 /* There are four running sums whatever the width of a register, so that every instruction set adds in one order. */
-HOT static double exponentials_kernel(const double *restrict values, int32_t count, double top, double scale,
-                                      double *restrict weights) {
+HOT_IN(KERNEL_GROUP(short))
+static double exponentials_kernel(const double *restrict values, int32_t count, double top, double scale,
+                                  double *restrict weights) {
     /* The steps of an exponential wait for each other. In two loops, the CPU sees far enough ahead to overlap them. */
     enum { AT_ONCE = 8 * GROUP };
     for (size_t first = 0; first < (size_t)count; first += AT_ONCE) {
@@ -33,7 +34,8 @@ HOT static double exponentials_kernel(const double *restrict values, int32_t cou
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
-HOT static void count_below_kernel(const int32_t *restrict keys, int32_t count, int32_t *restrict below) {
+HOT_IN(KERNEL_GROUP(short))
+static void count_below_kernel(const int32_t *restrict keys, int32_t count, int32_t *restrict below) {
     for (size_t first = 0; first < (size_t)count; first += LANES) {
         int32_t lower[LANES] = {0};
         for (size_t j = 0; j < (size_t)count; j++) {
@@ -44,7 +46,8 @@ HOT static void count_below_kernel(const int32_t *restrict keys, int32_t count, 
     }
 }
 
-HOT static void penalise_kernel(double *restrict values, const int32_t *restrict uses, int32_t count, penalty how) {
+HOT_IN(KERNEL_GROUP(edited))
+static void penalise_kernel(double *restrict values, const int32_t *restrict uses, int32_t count, penalty how) {
     double most = how.largest * how.temperature;
     for (size_t g = 0; how.repeat != 1 && g < (size_t)count; g += GROUP) {
         EACH_IN_GROUP {
@@ -69,14 +72,16 @@ ALWAYS_INLINE unsigned doubles_in_band(const double *values, band range) {
     return range.hole_low <= range.hole_high ? bits & ~v_doubles_within(values, range.hole_low, range.hole_high) : bits;
 }
 
-HOT static int32_t count_list_kernel(const double *values, int32_t count, double low, double high) {
+HOT_IN(KERNEL_GROUP(edited))
+static int32_t count_list_kernel(const double *values, int32_t count, double low, double high) {
     int64_t found = 0;
     for (size_t i = 0; i < (size_t)count; i++) found += (values[i] >= low) & (values[i] <= high);
     return (int32_t)found;
 }
 
-HOT static int32_t filter_list_kernel(const double *values, const int32_t *ids, int32_t count, band keep, double *kept,
-                                      int32_t *kept_ids) {
+HOT_IN(KERNEL_GROUP(edited))
+static int32_t filter_list_kernel(const double *values, const int32_t *ids, int32_t count, band keep, double *kept,
+                                  int32_t *kept_ids) {
     size_t i = 0, found = 0;
     /* Comparing comes first, for the reason that gather_many gives. */
     for (size_t vectors; (vectors = ((size_t)count - i) / LANES) > 0;) {
@@ -98,7 +103,7 @@ HOT static int32_t filter_list_kernel(const double *values, const int32_t *ids, 
 }
 
 /* NaN, which only a row that changed during the call can bring, may hide other values. */
-HOT static extremes extremes_kernel(const double *values, int32_t count) {
+HOT_IN(KERNEL_GROUP(edited)) static extremes extremes_kernel(const double *values, int32_t count) {
     double lowest[LANES], highest[LANES];
     for (size_t lane = 0; lane < LANES; lane++) lowest[lane] = INFINITY, highest[lane] = -INFINITY;
     size_t i = 0;
