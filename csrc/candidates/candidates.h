@@ -22,6 +22,10 @@ typedef struct {
     void (*apply)(const void *context, softmax how, list members, bool by_id);
     /* If it only lowers: the highest that a member can be afterwards, if it is at most `value` before. */
     double (*ceiling)(const void *context, softmax how, double value);
+    /* If it only lowers, and floats can express it; else NULL. For an indexed bulk in the caller's row, writes each
+     * edited value less the bulk's top, in float, and their peaks. Returns the highest. `members` is from `mark`. */
+    float (*estimate)(const void *context, softmax how, const pool *p, const uint64_t *members, float *gaps,
+                      float *peaks);
     const void *context; /* lasts until the chain has run */
     int32_t size;        /* no fewer than the members */
     bool only_lowers;
@@ -88,8 +92,8 @@ static inline void candidates_fail(candidates *c, ps_status status, int64_t id) 
 
 static inline ps_status candidates_status(const candidates *c) { return c->scratch->fault.status; }
 
-/* ---- Editing (edit.c, defer.c, shortlist.c). The chain begins and ends the edits around a stage that only edits. ----
- */
+/* ---- Editing (edit.c, defer.c, shortlist.c, estimate.c) ----
+ * The chain begins and ends the edits around a stage that only edits. */
 
 void candidates_begin_edits(candidates *c);
 /* Points at each id's value, to change or set to -inf; NULL where there is no such candidate. The ids are distinct. */
@@ -108,6 +112,9 @@ void candidates_end_edits(candidates *c);
 /* Ends the edits for a sampler that will keep at most the best `k`, and those within `depth` (not negative) of the top
  * value. Some of the others may be removed. */
 void candidates_shortlist(candidates *c, int32_t k, double depth);
+/* The same for one that will keep the best `share` of the mass, and at least `keep`. Returns the mass that it removed.
+ */
+double candidates_shortlist_mass(candidates *c, double share, int32_t keep);
 
 /* All of them in order, to rewrite; candidates_end_edits follows. They become logits, and the temperature 1. */
 list candidates_edit_all(candidates *c);

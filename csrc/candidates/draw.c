@@ -16,11 +16,19 @@ OUT_OF_LINE list merge_by_id(const float *logits, const int32_t *ids, int32_t co
     return merged;
 }
 
-static place draw_in_block(candidates *c, int32_t b, list extras, double target) {
+/* The block that a draw lands in, the extras among its ids, and the mass to pass from its start. */
+typedef struct {
+    int32_t block;
+    list extras;
+    double target;
+} landing;
+
+HOT_IN(searches) static place draw_in_block(candidates *c, landing at) {
+    list extras = at.extras;
     float logits[BLOCK];
     int32_t ids[BLOCK];
     row block = c->pool.bulk;
-    block.first_block = b, block.end_block = b + 1;
+    block.first_block = at.block, block.end_block = at.block + 1;
     int32_t count = kernels_for(&block)->pick(&block, LOWEST_LOGIT, BLOCK, logits, ids);
 
     /* With no extras they stay on the stack, which is likelier than the scratch to be in the cache. */
@@ -30,14 +38,16 @@ static place draw_in_block(candidates *c, int32_t b, list extras, double target)
         for (size_t i = 0; i < whole_groups(count); i++) values[i] = logits[i];
     else
         merged = merge_by_id(logits, ids, count, extras, scratch_list(c->scratch, count + extras.count));
-    if (c->phase != RESHAPING) return list_walk(merged, c->softmax, target);
+    if (c->phase != RESHAPING) return list_walk(merged, c->softmax, at.target);
     reshape_list(&c->reshaping, merged);
-    return list_walk(merged, (softmax){c->reshaping.top, 1}, target);
+    return list_walk(merged, (softmax){c->reshaping.top, 1}, at.target);
 }
 
-/* The whole mass. It leaves each block's part in the scratch, and writes each extra's. */
-static double weigh_parts(candidates *c, double *extra_weights) {
+/* The whole mass. It sorts the extras, and leaves each block's part and each extra's weight in the scratch. */
+HOT_IN(searches) static double weigh_parts(candidates *c) {
     list extras = c->pool.extras;
+    if (extras.count) list_sort(extras, c->order, scratch_sort_space(c->scratch));
+    double *extra_weights = scratch_weights(c->scratch);
     if (c->phase == RESHAPING) return c->reshaping.bulk_mass + weigh_reshaped(&c->reshaping, extras, extra_weights);
     double mass = 0;
     for (int32_t first = 0; first < extras.count; first += LIST_CHUNK)
@@ -45,24 +55,34 @@ static double weigh_parts(candidates *c, double *extra_weights) {
     return c->known.mass = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses) + mass;
 }
 
-HOT_IN(searches) OUT_OF_LINE place draw_by_id(candidates *c, double u) {
+/* If rounding leaves the target out of reach, the last block with any mass answers. */
+HOT_IN(searches) static landing walk_parts(const candidates *c, double target) {
     const row *bulk = &c->pool.bulk;
+    const double *extra_weights = scratch_weights(c->scratch);
     list extras = c->pool.extras;
-    if (extras.count) list_sort(extras, c->order, scratch_sort_space(c->scratch));
-    double *extra_weights = scratch_weights(c->scratch);
-    double target = u * weigh_parts(c, extra_weights), running = 0, before = 0;
-
-    /* If rounding leaves the target out of reach, the last block with any mass answers. */
-    int32_t chosen = bulk->first_block;
-    list chosen_extras = list_part(extras, 0, 0);
+    landing at = {bulk->first_block, list_part(extras, 0, 0), target};
+    double running = 0;
     for (int32_t b = bulk->first_block, e = 0; b < bulk->end_block && running <= target; b++) {
         double mass = c->scratch->block_masses[b];
         int32_t first_extra = e, end = id_after_block(bulk, b);
         while (e < extras.count && extras.ids[e] < end) mass += extra_weights[e++];
-        if (mass > 0) chosen = b, chosen_extras = list_part(extras, first_extra, e - first_extra), before = running;
+        if (mass > 0) at = (landing){b, list_part(extras, first_extra, e - first_extra), target - running};
         running += mass;
     }
-    return draw_in_block(c, chosen, chosen_extras, target - before);
+    return at;
+}
+
+HOT_IN(searches) OUT_OF_LINE place draw_by_id(candidates *c, double u) {
+    return draw_in_block(c, walk_parts(c, u * weigh_parts(c)));
+}
+
+int32_t draw_by_id_if_sure(candidates *c, double u, double doubt) {
+    require_indexed(c);
+    if (u < doubt || u > 1 - doubt) return -1;
+    double mass = weigh_parts(c);
+    landing low = walk_parts(c, (u - doubt) * mass), high = walk_parts(c, (u + doubt) * mass);
+    int32_t id = draw_in_block(c, low).id;
+    return id == draw_in_block(c, high).id ? id : -1;
 }
 
 HOT place candidates_draw(candidates *c, double u) {

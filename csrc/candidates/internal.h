@@ -70,6 +70,11 @@ void apply_deferred_to(const candidates *c, list tokens);
 /* Gives it to the whole bulk, whose members become extras. The phase is EDITING again. */
 void apply_deferred(candidates *c);
 
+/* ---- draw.c ---- */
+
+/* The id that every number within `doubt` of u draws, or -1. There is a bulk, and the order is BY_ID. */
+int32_t draw_by_id_if_sure(candidates *c, double u, double doubt);
+
 /* ---- reshape.c ---- */
 
 void reshape_list(const reshaping *r, list tokens);

@@ -6,6 +6,9 @@
 
 /* Applies the masks, but reads no logit yet: edits may follow, and then candidates_end_edits must. */
 void candidates_open(candidates *c, ps_scratch *scratch, const ps_row *input, int32_t vocab_size);
+/* The id that candidates_draw would give, if that can be told without ending a large deferred edit. Else -1, and then
+ * candidates_prepare_draw must follow. */
+int32_t candidates_draw_early(candidates *c, double u);
 /* Ends the edits as far as candidates_draw needs. The verbs below that one need candidates_end_edits. */
 static inline void candidates_prepare_draw(candidates *c) {
     if (c->phase != RESHAPING) candidates_end_edits(c);

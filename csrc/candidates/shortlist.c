@@ -8,6 +8,12 @@
 /* Each round looks at about this many times as many tokens. Beyond MANY, a pass over the row is cheaper than a round.
  */
 enum { WIDENING = 3, MANY = 2048 };
+/* A set this large holds most of the likely tokens, as the tokens of a long text do. */
+enum { LARGE_SET = 4096 };
+/* In logits. Going MILD deeper than is needed costs less than another round. A HARSH edit sinks its members out of the
+ * first few rounds. */
+#define MILD 1.0
+#define HARSH 4.0
 
 static int32_t widened(int32_t wanted, int32_t seen) {
     return min_int(WIDENING * max_int(max_int(wanted, seen), 8), PS_MAX_WIDTH);
@@ -15,6 +21,15 @@ static int32_t widened(int32_t wanted, int32_t seen) {
 
 static double ceiling_of(const candidates *c, double value) {
     return c->deferred.edit.ceiling(c->deferred.edit.context, c->deferred.how, value);
+}
+
+/* No member below the result can reach `value` once edited. The edit's drop changes slowly with the value, so two steps
+ * come close to the best such bound; whether they gave one at all is then checked. */
+static double least_before_edit(const candidates *c, double value) {
+    double guess = value;
+    for (int step = 0; step < 2; step++) guess = value + (guess - ceiling_of(c, guess));
+    guess -= (guess - value) / 64;
+    return guess > value && ceiling_of(c, guess) < value ? guess : value;
 }
 
 /* ---- Members and others together ---- */
@@ -60,10 +75,23 @@ OUT_OF_LINE bool see_many(const candidates *c, double floor, int32_t too_many, l
     return true;
 }
 
+static bool covers_much_of_row(const candidates *c) { return c->deferred.edit.size > c->pool.bulk_length / 5 * 2; }
+
+/* A guess at how far down the sampler will reach. */
+HOT_IN(penalties) static double first_floor(const candidates *c, int32_t k, int32_t wanted, double depth) {
+    double top = c->softmax.top, floor = k == 1 ? DBL_MAX : floor_of_bulk(c, &c->pool, wanted);
+    if (c->deferred.edit.size >= LARGE_SET) {
+        double mild = MILD * c->deferred.how.temperature;
+        if (k == 1) top = max_double(ceiling_of(c, top), top - 2 * mild);
+        if (k > 1 && covers_much_of_row(c)) floor -= clamp(floor - ceiling_of(c, floor) - mild / 2, 0, 2 * mild);
+    }
+    return min_double(floor, top - depth);
+}
+
 /* False if too much of the row would have to be looked at. */
 HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) {
     int32_t wanted = k + k / 2;
-    double floor = min_double(k == 1 ? DBL_MAX : floor_of_bulk(c, &c->pool, wanted), c->softmax.top - depth);
+    double floor = first_floor(c, k, wanted, depth), mild = MILD * c->deferred.how.temperature;
     for (;;) {
         if (floor <= LOWEST_LOGIT) floor = -DBL_MAX;
         list seen;
@@ -87,7 +115,8 @@ HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) 
         }
         /* Going down to `needed` is sure to do, but after a harsh penalty that is far deeper than the next best. */
         wanted = widened(wanted, seen.count - c->pool.extras.count);
-        double next = max_double(needed, min_double(floor, floor_of_bulk(c, &c->pool, wanted)));
+        double next = floor - needed <= mild ? needed : min_double(floor, floor_of_bulk(c, &c->pool, wanted));
+        if (next - needed <= mild) next = needed;
         bool sinks_all = wanted > SHORT_LIST && ceiling_of(c, c->pool.bulk_top) < next;
         if (next > needed && (sinks_all || wanted > MANY + 4 * k)) return false;
         floor = next;
@@ -95,6 +124,12 @@ HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) 
 }
 
 /* ---- Members apart ---- */
+
+/* The sampler keeps nothing below this, whichever members have yet to join the candidates. */
+static double lowest_kept(candidates *c, int32_t k, double depth) {
+    c->softmax.top = top_of(&c->pool);
+    return max_double(min_double(c->softmax.top - depth, candidates_floor(c, k)), -DBL_MAX);
+}
 
 /* For a harsh edit of all the likely tokens. The members leave the bulk, which is indexed again and is then exact.
  * The rounds concern only the members, and end once even the mildest edit would sink any that has not been seen. */
@@ -108,17 +143,17 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
     left->peaks = memcpy(scratch_old_peaks(c->scratch), left->peaks, (size_t)left->end_block * LANES * sizeof(float));
     index_bulk(c);
 
-    double floor = DBL_MAX, needed = -DBL_MAX;
-    for (int32_t wanted = max_int(k, SHORT_LIST); floor > -DBL_MAX;) {
-        floor = max_double(needed, min_double(floor, floor_of_bulk(c, &members, wanted)));
+    double floor = DBL_MAX, needed = lowest_kept(c, k, depth), lowest_member = least_before_edit(c, needed);
+    for (int32_t wanted = max_int(k, SHORT_LIST); floor > lowest_member;) {
+        floor = max_double(lowest_member, min_double(floor, floor_of_bulk(c, &members, wanted)));
         int32_t seen = pool_gather_after_extras(&members, left, floor, NO_LIMIT, scratch_floats(c->scratch)).count;
         c->pool.extras.count = members.extras.count + seen;
         apply_deferred_from(c, members.extras.count);
-        c->softmax.top = top_of(&c->pool);
-        needed = max_double(needed, min_double(c->softmax.top - depth, candidates_floor(c, k)));
-        if (needed >= floor || needed > ceiling_of(c, floor)) break;
+        if (floor == lowest_member && seen <= k) break;
+        needed = max_double(needed, lowest_kept(c, k, depth)), lowest_member = least_before_edit(c, needed);
         wanted = widened(wanted, seen);
     }
+    c->softmax.top = top_of(&c->pool);
     c->phase = INDEXED;
     candidates_keep_from(c, needed);
 }
@@ -130,6 +165,12 @@ static bool crowding_may_show(const candidates *c, int32_t k, double depth) {
     return k > SPARSE_BULK || !candidates_more_than(c, 2 * (c->deferred.edit.size + c->pool.extras.count));
 }
 
+/* The edit sinks so many of the best tokens so far that the first round would fail. */
+static bool sinks_most(const candidates *c, int32_t k) {
+    if (k < 16 || !covers_much_of_row(c) || c->pool.bulk.ids) return false;
+    return ceiling_of(c, c->pool.bulk_top) < c->pool.bulk_top - HARSH * c->deferred.how.temperature;
+}
+
 HOT_IN(penalties) void candidates_shortlist(candidates *c, int32_t k, double depth) {
     ASSERT(k >= 1 && depth >= 0);
     if (c->phase == DEFERRING) candidates_index_edited(c);
@@ -137,7 +178,7 @@ HOT_IN(penalties) void candidates_shortlist(candidates *c, int32_t k, double dep
         candidates_end_edits(c);
         return;
     }
-    if (!candidates_status(c) && pool_has_bulk(&c->pool) && !shortlist(c, k, depth)) {
+    if (!candidates_status(c) && pool_has_bulk(&c->pool) && (sinks_most(c, k) || !shortlist(c, k, depth))) {
         if (c->pool.bulk.ids)
             apply_deferred(c), candidates_index_edited(c);
         else

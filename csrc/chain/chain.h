@@ -20,10 +20,10 @@ static inline ps_stage last_stage(const ps_settings *settings) {
 
 /* Opens the row for this chain's next draw. */
 step chain_open(const ps_chain *chain, candidates *c, ps_scratch *scratch, const ps_row *input);
-/* Runs the stages from `s->position` up to `end`, and leaves the candidates ready to be read. */
+/* Runs the stages from `s->position` up to `end`. Their last edits are still open. */
+void chain_run_stages(candidates *c, step *s, int32_t end);
+/* The same, and leaves the candidates ready to be read. */
 ps_status chain_run(candidates *c, step *s, int32_t end);
-/* Runs them all, and leaves the candidates ready only for a draw. */
-ps_status chain_run_to_draw(candidates *c, step *s);
 void report_leaders(const candidates *c, double mass, ps_leaders *leaders);
 
 #endif

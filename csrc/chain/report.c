@@ -45,7 +45,14 @@ ps_status ps_explain(const ps_chain *chain, ps_scratch *scratch, const ps_row *i
     step s = chain_open(chain, &c, scratch, input);
     softmax original = {0, 1};
     double whole = 0;
-    for (int32_t stages = 0; stages <= s.settings->stage_count && !chain_run(&c, &s, stages); stages++) {
+    bool was_deferring = false;
+    for (int32_t stages = 0; stages <= s.settings->stage_count; stages++) {
+        /* A report needs a deferred edit in full, but the next stage must meet it as in a draw. So the row is opened
+         * again. No user's stage runs twice, since nothing is deferred after one. */
+        if (was_deferring) s = chain_open(chain, &c, scratch, input);
+        chain_run_stages(&c, &s, stages);
+        was_deferring = c.phase == DEFERRING;
+        if (chain_run(&c, &s, stages)) break;
         ps_report *report = &reports[stages];
         moments all = candidates_peek_moments(&c);
         if (stages == 0) original = c.softmax, whole = all.mass;

@@ -36,7 +36,7 @@ HOT static void prefetch_edit_code(ps_stage stage) {
 }
 
 /* Neighbouring edits share one pass over the row, and those at the start share the first. */
-HOT static void run_stages(candidates *c, step *s, int32_t end) {
+HOT void chain_run_stages(candidates *c, step *s, int32_t end) {
     for (; s->position < end && !candidates_status(c); s->position++) {
         ps_stage stage = s->settings->stages[s->position];
         if (c->input.mask && c->input.mask->overrides && kind_of(stage) != PICKS) continue;
@@ -49,13 +49,7 @@ HOT static void run_stages(candidates *c, step *s, int32_t end) {
 }
 
 ps_status chain_run(candidates *c, step *s, int32_t end) {
-    run_stages(c, s, end);
+    chain_run_stages(c, s, end);
     if (!candidates_status(c)) candidates_end_edits(c);
-    return candidates_status(c);
-}
-
-HOT ps_status chain_run_to_draw(candidates *c, step *s) {
-    run_stages(c, s, s->settings->stage_count);
-    if (!candidates_status(c)) candidates_prepare_draw(c);
     return candidates_status(c);
 }

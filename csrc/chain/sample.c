@@ -19,6 +19,15 @@ OUT_OF_LINE void report_raw_logprobs(const ps_chain *chain, candidates *c, ps_dr
     if (!chain_run(c, &s, 0)) report_logprobs(c, logit_at(unmasked.logits, unmasked.dtype, draw->token), &draw->raw);
 }
 
+HOT static place draw_token(candidates *c, double u, bool needs_value) {
+    place drawn = {.id = needs_value ? -1 : candidates_draw_early(c, u)};
+    if (drawn.id < 0 && !candidates_status(c)) candidates_prepare_draw(c);
+    if (drawn.id < 0 && !candidates_status(c)) drawn = candidates_draw(c, u);
+    /* Only a row that changed during the call can lose all its candidates here. */
+    if (drawn.id < 0 || drawn.id >= c->input.width) candidates_fail(c, PS_NOTHING_LEFT, 0);
+    return drawn;
+}
+
 HOT static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *input, ps_draw *draw) {
     candidates c;
     step s = chain_open(chain, &c, scratch, input);
@@ -26,21 +35,19 @@ HOT static ps_status decide(ps_chain *chain, ps_scratch *scratch, const ps_row *
     if (draw->has_coin) s.given_coin = &draw->coin;
     if (!history_reserve(&chain->history)) candidates_fail(&c, PS_NO_MEMORY, 0);
     if (draw->has_token && draw->token >= input->width) candidates_fail(&c, PS_BAD_TOKEN_ID, draw->token);
-    if (chain_run_to_draw(&c, &s)) return candidates_status(&c);
+    chain_run_stages(&c, &s, s.settings->stage_count);
+    if (candidates_status(&c)) return candidates_status(&c);
 
     bool has_picker = chain->history.needs.has_picker, is_candidate = true;
     place drawn;
     if (draw->has_token) {
         candidates_end_edits(&c);
-        is_candidate = candidates_find(&c, draw->token, &drawn);
+        is_candidate = !candidates_status(&c) && candidates_find(&c, draw->token, &drawn);
     } else {
-        draw->used_u = !draw->has_u && (!has_picker || candidates_more_than(&c, 1));
-        drawn = candidates_draw(&c, draw->has_u ? draw->u : next_u(chain));
-        draw->token = drawn.id;
-        /* Only a row that changed during the call can lose all its candidates here. */
-        if (drawn.id < 0 || drawn.id >= input->width) candidates_fail(&c, PS_NOTHING_LEFT, 0);
-        if (candidates_status(&c)) return candidates_status(&c);
+        drawn = draw_token(&c, draw->has_u ? draw->u : next_u(chain), has_picker || draw->final.wanted);
+        draw->token = drawn.id, draw->used_u = !draw->has_u && (!has_picker || candidates_more_than(&c, 1));
     }
+    if (candidates_status(&c)) return candidates_status(&c);
     draw->used_coin = s.used_coin && !draw->has_coin;
     draw->final.logprob = -INFINITY;
     /* Learning comes before the reports, which overwrite adaptive-p's side values. */

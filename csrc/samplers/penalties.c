@@ -2,6 +2,7 @@
 #include "samplers/samplers.h"
 
 _Static_assert((int)PAGE_IDS == (int)BLOCK, "a page of counts marks one block");
+_Static_assert((int)USES_READ_AT_ONCE >= (int)LANES, "a kernel reads a vector of counts");
 
 /* The repeat penalty alone falls on the prompt's tokens when the other two count only the output. */
 static const uint64_t *penalised_in(const count_page *page, const ps_settings *settings) {
@@ -39,17 +40,19 @@ static bool some_have_no_uses(const ps_settings *settings) {
     return settings->count_output_only && settings->repeat_penalty != 1;
 }
 
+static bool needs_uses(const ps_settings *settings) {
+    return settings->frequency_penalty != 0 || (settings->presence_penalty != 0 && some_have_no_uses(settings));
+}
+
 HOT_IN(penalties) static void penalise(const void *context, softmax how, list tokens, bool by_id) {
     const step *s = context;
     const ps_settings *settings = s->settings;
     int32_t uses[LIST_CHUNK + GROUP];
-    bool needs_uses =
-        settings->frequency_penalty != 0 || (settings->presence_penalty != 0 && some_have_no_uses(settings));
-    if (needs_uses) {
+    if (needs_uses(settings)) {
         counts_read(&s->history->counts, tokens.ids, tokens.count, by_id, settings->count_output_only, uses);
         memset(uses + tokens.count, 0, GROUP * sizeof *uses);
     }
-    kernels->penalise(tokens.values, needs_uses ? uses : NULL, tokens.count, amounts_for(settings, how));
+    kernels->penalise(tokens.values, needs_uses(settings) ? uses : NULL, tokens.count, amounts_for(settings, how));
 }
 
 static double after_mildest_penalty(const void *context, softmax how, double value) {
@@ -60,10 +63,42 @@ static double after_mildest_penalty(const void *context, softmax how, double val
     return values[0];
 }
 
+static rough_penalty rough_amounts(const ps_settings *settings, softmax how, float top) {
+    penalty exact = amounts_for(settings, how);
+    double penalised_top[GROUP] = {top};
+    kernels->penalise(penalised_top, needs_uses(settings) ? (int32_t[GROUP]){0} : NULL, 1, exact);
+    return (rough_penalty){.top = top,
+                           .above_zero = (float)(1 / exact.repeat),
+                           .below_zero = (float)exact.repeat,
+                           .at_top = (float)(penalised_top[0] - top),
+                           .first_use = (float)((exact.frequency + exact.presence) * how.temperature),
+                           .later_use = (float)(exact.frequency * how.temperature)};
+}
+
+static float estimate_penalised(const void *context, softmax how, const pool *p, const uint64_t *members, float *gaps,
+                                float *peaks) {
+    const step *s = context;
+    const token_counts *counts = &s->history->counts;
+    const int32_t *uses = s->settings->count_output_only ? counts->generated : counts->all;
+    bool with_uses = needs_uses(s->settings);
+    rough_penalty amounts = rough_amounts(s->settings, how, p->bulk_top);
+    float highest = -INFINITY;
+    for (int32_t b = p->bulk.first_block; b < p->bulk.end_block; b++) {
+        const count_page *page = counts_page(counts, b * BLOCK);
+        penalised_block tokens = {(const uint16_t *)(members + b * BLOCK_WORDS), (const uint16_t *)page->present,
+                                  with_uses && page->size ? uses + page->first_use : NULL};
+        float peak = kernels_for(&p->bulk)->estimate(&p->bulk, b, &amounts, &tokens, gaps, peaks);
+        highest = peak > highest ? peak : highest;
+    }
+    return highest;
+}
+
 HOT_IN(penalties) void penalties(candidates *c, step *s) {
     const ps_settings *settings = s->settings;
     double frequency = settings->frequency_penalty;
     bool only_lowers = settings->repeat_penalty >= 1 && frequency >= 0 && frequency + settings->presence_penalty >= 0;
-    candidates_edit_set(c, &(set_edit){select_penalised, mark_penalised, penalise, after_mildest_penalty, s,
-                                       s->history->counts.distinct, only_lowers});
+    bool fits_floats = settings->repeat_penalty + frequency + fabs(settings->presence_penalty) < 1e6;
+    candidates_edit_set(c, &(set_edit){select_penalised, mark_penalised, penalise, after_mildest_penalty,
+                                       fits_floats ? estimate_penalised : NULL, s, s->history->counts.distinct,
+                                       only_lowers});
 }

@@ -38,7 +38,7 @@ typedef enum {
     X(PS_TOP_K, top_k, TRIMS)                                                                                          \
     X(PS_TAIL_FREE, tail_free, SHAPES)                                                                                 \
     X(PS_TYPICAL, typical, SHAPES)                                                                                     \
-    X(PS_TOP_P, top_p, SHAPES)                                                                                         \
+    X(PS_TOP_P, top_p, TRIMS)                                                                                          \
     X(PS_MIN_P, min_p, TRIMS)                                                                                          \
     X(PS_TOP_A, top_a, SHAPES)                                                                                         \
     X(PS_EPSILON, epsilon, SHAPES)                                                                                     \

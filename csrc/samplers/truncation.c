@@ -48,8 +48,10 @@ void typical(candidates *c, step *s) {
 }
 
 HOT void top_p(candidates *c, step *s) {
+    double removed = candidates_shortlist_mass(c, s->settings->top_p, s->settings->min_keep);
+    if (candidates_status(c)) return;
     candidates_order(c, RANKED);
-    double target = (s->settings->top_p - MARGIN) * candidates_mass(c);
+    double target = (s->settings->top_p - MARGIN) * (candidates_mass(c) + removed);
     candidates_keep_mass(c, double_below(target), s->settings->min_keep);
 }
 

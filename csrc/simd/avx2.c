@@ -142,6 +142,21 @@ ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, con
     return count;
 }
 
+/* A lane takes the number that the count of set bits below it gives. A table of nibbles counts them. */
+ALWAYS_INLINE __m256 expand_eight(unsigned byte, const int32_t *numbers) {
+    const __m256i lane_bits = _mm256_loadu_si256((const void *)LANE_BITS), all = _mm256_set1_epi32((int32_t)byte);
+    const __m256i counts = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    __m256i below = _mm256_and_si256(all, _mm256_sub_epi32(lane_bits, _mm256_set1_epi32(1)));
+    __m256i places = _mm256_add_epi32(_mm256_shuffle_epi8(counts, _mm256_and_si256(below, _mm256_set1_epi32(15))),
+                                      _mm256_shuffle_epi8(counts, _mm256_srli_epi32(below, 4)));
+    __m256i dealt = _mm256_permutevar8x32_epi32(_mm256_loadu_si256((const void *)numbers), places);
+    return _mm256_cvtepi32_ps(_mm256_and_si256(dealt, _mm256_cmpeq_epi32(_mm256_and_si256(all, lane_bits), lane_bits)));
+}
+
+ALWAYS_INLINE vec v_expand(unsigned bits, const int32_t *numbers) {
+    return (vec){{expand_eight(bits & 255, numbers), expand_eight(bits >> 8, numbers + _mm_popcnt_u32(bits & 255))}};
+}
+
 ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
     unsigned bits = 0;
     for (int q = 0; q < 4; q++) {

@@ -78,6 +78,10 @@ ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, con
     return (size_t)_mm_popcnt_u32(bits);
 }
 
+ALWAYS_INLINE vec v_expand(unsigned bits, const int32_t *numbers) {
+    return _mm512_maskz_expand_ps((lanes)bits, _mm512_cvtepi32_ps(_mm512_loadu_si512(numbers)));
+}
+
 ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
     unsigned bits = 0;
     for (int h = 0; h < 2; h++) {

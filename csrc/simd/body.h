@@ -9,6 +9,7 @@ DECLARE_HOT(KERNEL_GROUP(short));
 DECLARE_HOT(KERNEL_GROUP(edited));
 
 #include "simd/body/blocks.h"
+#include "simd/body/estimate.h"
 #include "simd/body/find.h"
 #include "simd/body/lists.h"
 #include "simd/body/weigh.h"
@@ -45,7 +46,11 @@ DECLARE_HOT(KERNEL_GROUP(edited));
     HOT_IN(KERNEL_GROUP(sum_##name)) static tally tally_##name(const row *r, weighing how) {                           \
         return tally_row((format){dtype, masked}, r, how);                                                             \
     }                                                                                                                  \
-    static spread spread_##name(const row *r, float top) { return spread_row((format){dtype, masked}, r, top); }
+    static spread spread_##name(const row *r, float top) { return spread_row((format){dtype, masked}, r, top); }       \
+    static float estimate_##name(const row *r, int32_t b, const rough_penalty *how, const penalised_block *tokens,     \
+                                 float *gaps, float *peaks) {                                                          \
+        return estimate_block((format){dtype, masked}, r, b, how, tokens, gaps, peaks);                                \
+    }
 
 #define ROW_KERNELS(name)                                                                                              \
     {index_##name,                                                                                                     \
@@ -57,6 +62,7 @@ DECLARE_HOT(KERNEL_GROUP(edited));
      sum_powers_##name,                                                                                                \
      tally_##name,                                                                                                     \
      spread_##name,                                                                                                    \
+     estimate_##name,                                                                                                  \
      CODE_OF(KERNEL_GROUP(find_##name)),                                                                               \
      CODE_OF(KERNEL_GROUP(sum_##name))}
 

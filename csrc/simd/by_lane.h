@@ -26,6 +26,13 @@ ALWAYS_INLINE size_t v_compress_doubles(unsigned bits, const double *values, con
     return count;
 }
 
+/* Deals the numbers out to the lanes whose bit is set, as floats. The others are 0. Other versions may read 16. */
+ALWAYS_INLINE vec v_expand(unsigned bits, const int32_t *numbers) {
+    float lane[LANES] = {0};
+    for (; bits; bits &= bits - 1) lane[lowest_set_bit(bits)] = (float)*numbers++;
+    return v_load(lane);
+}
+
 /* A bit for each of 16 doubles that is in [low, high]. */
 ALWAYS_INLINE unsigned v_doubles_within(const double *values, double low, double high) {
     unsigned bits = 0;

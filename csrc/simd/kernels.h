@@ -74,6 +74,18 @@ typedef struct {
     double repeat, frequency, presence, largest, temperature;
 } penalty;
 
+/* A penalty in float, for a row whose highest logit is `top`. The repeat penalty multiplies the part of a logit that is
+ * above zero, and the part below. It moves `top` itself by `at_top`. Then each use costs what is given. */
+typedef struct {
+    float top, above_zero, below_zero, at_top, first_use, later_use;
+} rough_penalty;
+
+/* A bit for each position of a block. `uses` has a number for each that is `counted`, and room for a vector more. */
+typedef struct {
+    const uint16_t *members, *counted;
+    const int32_t *uses; /* NULL if they cost nothing */
+} penalised_block;
+
 /* The kernels that read a row, for one type of logit, with or without a mask. */
 typedef struct {
     /* Writes the peaks and returns the maximum. `suspect` is set for every NaN and +inf, even a masked one, and for
@@ -94,6 +106,9 @@ typedef struct {
     double (*sum_powers)(const row *row, double top, double scale, power_sums *blocks);
     tally (*tally)(const row *row, weighing how);
     spread (*spread)(const row *row, float top);
+    /* Writes one block's logits, with the members penalised, less the top; and their peaks. Returns the highest. */
+    float (*estimate)(const row *row, int32_t block, const rough_penalty *how, const penalised_block *tokens,
+                      float *gaps, float *peaks);
     hot_code find_code, sum_code; /* of index, pick and count; of gather, weigh and tally */
 } row_kernels;
 

@@ -16,7 +16,7 @@ static token_counts sized_for(int32_t window) {
 size_t counts_bytes(int32_t window) {
     token_counts sizes = sized_for(window);
     return (size_t)sizes.bucket_count * sizeof(int32_t) + (size_t)sizes.page_room * sizeof(count_page) +
-           2 * (size_t)sizes.use_room * sizeof(int32_t);
+           (2 * (size_t)sizes.use_room + USES_READ_AT_ONCE) * sizeof(int32_t);
 }
 
 void counts_init(token_counts *counts, int32_t window, void *memory) {
@@ -138,20 +138,29 @@ HOT void counts_prefetch(const token_counts *counts) {
     prefetch(counts->all, uses), prefetch(counts->generated, uses);
 }
 
+/* How many of these ascending ids are the page's next ones, if they leave none out; else 0. They leave none out if they
+ * are as far apart in the list as in the page. */
+static int32_t run_in_page(const count_page *page, const int32_t *ids, int32_t count) {
+    int32_t rank = rank_in(page, ids[0]), run = min_int(page->size - rank, count), last = ids[run - 1];
+    return last / PAGE_IDS == page->number && rank_in(page, last) == rank + run - 1 ? run : 0;
+}
+
+ALWAYS_INLINE int32_t place_of(const token_counts *counts, int32_t id) {
+    const count_page *page = counts_page(counts, id);
+    ASSERT(page_bit(page->present, id));
+    return page->first_use + rank_in(page, id);
+}
+
 HOT_IN(penalties)
 void counts_read(const token_counts *counts, const int32_t *ids, int32_t count, bool ascending, bool generated_only,
                  int32_t *uses) {
     const int32_t *from = generated_only ? counts->generated : counts->all;
-    for (int32_t i = 0; i < count;) {
-        const count_page *page = counts_page(counts, ids[i]);
-        ASSERT(page_bit(page->present, ids[i]));
-        int32_t rank = rank_in(page, ids[i]), run = min_int(page->size - rank, count - i);
-        /* Ascending ids that are as far apart in the list as in the page leave none of the page's out. */
-        int32_t last = ids[i + run - 1];
-        if (ascending && (rank == 0 || i == 0) && last / PAGE_IDS == page->number &&
-            rank_in(page, last) == rank + run - 1)
-            memcpy(uses + i, from + page->first_use + rank, (size_t)run * sizeof *uses), i += run;
-        else
-            uses[i++] = from[page->first_use + rank];
+    int32_t first = 0;
+    for (int32_t run; ascending && first < count; first += run) {
+        if (!(run = run_in_page(counts_page(counts, ids[first]), ids + first, count - first))) break;
+        memcpy(uses + first, from + place_of(counts, ids[first]), (size_t)run * sizeof *uses);
     }
+    /* A long window's counts are seldom in the cache. Found first and read afterwards, they are all fetched at once. */
+    for (int32_t i = first; i < count; i++) uses[i] = place_of(counts, ids[i]), prefetch(from + uses[i], 1);
+    for (int32_t i = first; i < count; i++) uses[i] = from[uses[i]];
 }

@@ -9,6 +9,8 @@
 #include "pysample.h"
 
 enum { PAGE_IDS = 256, PAGE_WORDS = PAGE_IDS / 64 };
+/* A kernel may read this many counts from any place, even past the last. */
+enum { USES_READ_AT_ONCE = 16 };
 
 typedef struct {
     int32_t number, next; /* id / PAGE_IDS; the next page in its bucket, or 0 */

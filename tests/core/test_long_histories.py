@@ -22,6 +22,14 @@ LATER_STAGES = {
     "min-p": {"min_p": 0.01, "min_keep": 5},
     "temperature first": {"temperature": 0.6, "min_p": 0.05, "sampler_sequence": ["penalties", "temperature", "min_p"]},
     "among edits": {"top_k": 30, "logit_bias": {3: 9, 8: -np.inf}, "dry_multiplier": 1, "no_repeat_ngram_size": 2},
+    "top-p": {"top_p": 0.6},
+    "top-p with a minimum": {"top_p": 0.01, "min_keep": 300},
+    "top-p after edits and temperature": {
+        "top_p": 0.8,
+        "temperature": 0.5,
+        "logit_bias": {3: 9, 8: -np.inf, 11: -3},
+        "sampler_sequence": ["penalties", "temperature", "top_p"],
+    },
     "whole row": {},
 }
 
@@ -44,6 +52,7 @@ def test_penalties_on_a_history_that_holds_the_likeliest_tokens(isa, penalty, la
     rng = np.random.default_rng(0)
     row = rng.gumbel(-4, 1.5, WIDTH).astype(np.float32)
     history = np.argsort(-row)[rng.zipf(1.1, 12_000) % WIDTH]
+    assert len(set(history)) > 4096
     chains = pair(**PENALTIES[penalty], **LATER_STAGES[later], repeat_last_n=-1)
     for chain in chains:
         chain.accept_prompt(history[:5000])
@@ -54,7 +63,7 @@ def test_penalties_on_a_history_that_holds_the_likeliest_tokens(isa, penalty, la
     assert_same(chains, np.where(rng.random(WIDTH) < 0.5, np.float32(0), -np.inf))
 
 
-@pytest.mark.parametrize("later", ["greedy", "whole row"])
+@pytest.mark.parametrize("later", ["greedy", "top-p", "whole row"])
 def test_nan_is_found_in_a_penalised_token(isa, later):
     chain = SamplerChain(repeat_penalty=1.3, repeat_last_n=-1, **LATER_STAGES[later])
     chain.accept(np.arange(0, WIDTH, 4))
@@ -62,6 +71,69 @@ def test_nan_is_found_in_a_penalised_token(isa, later):
     row[400] = np.nan
     with pytest.raises(ValueError, match="400"):
         chain.sample(row)
+
+
+def long_text(penalty, top, **settings):
+    """A chain whose penalty falls on half of a peaked row, and that row. Some models' logits are all near -100."""
+    rng = np.random.default_rng(4)
+    row = rng.gumbel(0, 1.5, WIDTH)
+    history = rng.integers(WIDTH, size=14_000)
+    chains = pair(**penalty, **settings, repeat_last_n=-1)
+    for chain in chains:
+        chain.accept_prompt(history[:5000])
+        chain.accept(history[5000:])
+    return *chains, (row - row.max() + top).astype(np.float32)
+
+
+def turning_point(function, low, high):
+    """The two neighbouring numbers between which the function first leaves its value at `low`."""
+    before = function(low)
+    while low < (middle := (low + high) / 2) < high:
+        low, high = (middle, high) if function(middle) == before else (low, middle)
+    return low, high
+
+
+@pytest.mark.parametrize("top", [25, 3, -100])
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_top_p_cuts_within_a_millionth_of_the_true_share(isa, penalty, top):
+    chain, reference, row = long_text(PENALTIES[penalty], top)
+    shares = np.cumsum(reference.distribution(row).probs)
+
+    def kept(top_p):
+        chain.update(top_p=top_p)
+        return len(chain.distribution(row).ids)
+
+    for start in (0.2, 0.7, 0.95):
+        last_to_keep, _ = turning_point(kept, start, 0.9999)
+        assert abs(shares[kept(start) - 1] - last_to_keep) < 1e-6
+
+
+@pytest.mark.parametrize("top", [25, -100])
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_plain_draw_is_the_draw_with_logprobs_even_where_two_tokens_meet(isa, penalty, top):
+    chain, _, row = long_text(PENALTIES[penalty], top, temperature=0.9, logit_bias={3: 9, 70: 2})
+
+    def with_logprobs(u):
+        return chain.sample_logprobs(row, u=u, accept=False).token
+
+    for start in np.linspace(0.02, 0.9, 5):
+        for edge, side in zip(turning_point(with_logprobs, start, 0.9999), (-1, 1), strict=True):
+            for u in edge + side * np.array([0, 1e-9, 1e-7, 1e-5, 1e-4]):
+                assert chain.sample(row, u=u, accept=False) == with_logprobs(u)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_padding_and_explaining_change_no_bit_of_top_p_over_a_long_history(penalty):
+    chain, _, row = long_text(PENALTIES[penalty], 12, top_p=0.9)
+    padded = np.concatenate([row, np.full(30_000, -np.inf, np.float32)])
+
+    def kept(top_p):
+        chain.update(top_p=top_p)
+        return len(chain.distribution(row).ids)
+
+    for top_p in turning_point(kept, 0.9, 0.99):
+        count = kept(top_p)
+        assert len(chain.distribution(padded).ids) == chain.explain(row).stages[-1].tokens_left == count
 
 
 @pytest.mark.parametrize("window", [1, 5, 300, -1])

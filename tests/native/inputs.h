@@ -4,6 +4,9 @@
 
 #include "choices.h"
 
+/* Only a row with more tokens than this is read in place to the end. */
+enum { WIDE = 8192 };
+
 /* ---- settings.c ---- */
 
 ps_settings *pick_settings(choices *c, int32_t width);

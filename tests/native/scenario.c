@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_STEPS = 12, WIDE = 8192 };
+enum { MOST_STEPS = 12 };
 
 typedef struct {
     choices choices;

@@ -26,6 +26,8 @@ static int32_t pick_count(choices *c, int32_t usual, int32_t width) {
 int32_t *pick_tokens(choices *c, int32_t width, int32_t *count) {
     *count = pick(c, one_in(c, 3) ? 2 * width + 100 : 40);
     int32_t kinds = 1 + pick(c, one_in(c, 2) ? width + 2 : 6), period = 1 + pick(c, one_in(c, 2) ? 65536 : 16);
+    /* A penalty is estimated only on thousands of distinct ids. */
+    if (width > WIDE && one_in(c, 2)) *count = kinds = period = width;
     int32_t *tokens = allocate(*count, sizeof *tokens);
     noise n = pick_noise(c);
     for (int32_t i = 0; i < *count; i++)
@@ -145,28 +147,32 @@ static ps_stage pick_stage(choices *c, bool picker) {
     return fitting[pick(c, count)];
 }
 
+/* A penalty stays deferred only before certain stages, and is estimated only before top-p or the draw. */
+static void pick_deferring_stages(choices *c, ps_stage *stages, int32_t *count, bool estimates) {
+    static const ps_stage NEXT[] = {PS_TEMPERATURE, PS_DRY, PS_BANS, PS_TOP_K, PS_MIN_P},
+                          TRIMMING[] = {PS_TOP_K, PS_MIN_P};
+    stages[(*count)++] = PS_PENALTIES;
+    stages[(*count)++] = NEXT[pick(c, estimates ? 3 : COUNT_OF(NEXT))];
+    if (!estimates || one_in(c, 2)) stages[(*count)++] = estimates ? PS_TOP_P : ONE_OF(c, TRIMMING);
+}
+
 ps_settings *pick_settings(choices *c, int32_t width) {
     enum { MOST_STAGES = 10 };
     ps_settings *s = allocate(1, sizeof *s);
     ps_stage *stages = allocate(MOST_STAGES + 5, sizeof *stages);
     *s = (ps_settings){.stages = stages, .user_stage = rewrite};
     if (one_in(c, 3)) stages[s->stage_count++] = PS_LOGIT_BIAS;
-    /* A deferred penalty needs a certain kind of stage after it, and settings that only lower. */
-    bool defers = one_in(c, 4);
-    if (defers) {
-        static const ps_stage NEXT[] = {PS_TOP_K, PS_MIN_P, PS_TEMPERATURE, PS_DRY, PS_BANS},
-                              TRIMMING[] = {PS_TOP_K, PS_MIN_P};
-        stages[s->stage_count++] = PS_PENALTIES;
-        stages[s->stage_count++] = ONE_OF(c, NEXT);
-        stages[s->stage_count++] = ONE_OF(c, TRIMMING);
-    }
-    for (int32_t left = pick(c, one_in(c, 3) ? MOST_STAGES + 1 : 4); left > 0; left--)
+    bool estimates = width > WIDE && one_in(c, 3), defers = estimates || one_in(c, 4);
+    if (defers) pick_deferring_stages(c, stages, &s->stage_count, estimates);
+    for (int32_t left = estimates ? pick(c, 2) : pick(c, one_in(c, 3) ? MOST_STAGES + 1 : 4); left > 0; left--)
         stages[s->stage_count++] = pick_stage(c, false);
-    if (one_in(c, 4)) stages[s->stage_count++] = pick_stage(c, true);
+    if (one_in(c, estimates ? 16 : 4)) stages[s->stage_count++] = pick_stage(c, true);
     s->vocab_size = one_in(c, 8) ? 1 + pick(c, width) : PS_MAX_WIDTH;
     pick_shaping(c, s, width);
     pick_edits(c, s, width);
     pick_biases(c, s, width);
+    if (estimates) s->repeat_last_n = PS_MAX_HISTORY;
+    /* Only a penalty that lowers is deferred. */
     if (defers) {
         s->repeat_penalty = s->repeat_penalty < 1 ? 2 - s->repeat_penalty : s->repeat_penalty;
         s->frequency_penalty = one_in(c, 4) ? 0 : fabs(s->frequency_penalty);
