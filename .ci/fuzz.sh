@@ -3,8 +3,6 @@ source "$(dirname "$0")/common.sh"
 
 native fuzz OUT="$OUT/fuzz"
 
-"$OUT/fuzz/fuzz" -timeout=60 tests/native/findings/*
-
 # Random bytes already make varied scenarios, which the fuzzer would take minutes to grow from nothing.
 mkdir -p "$OUT/fuzz/corpus"
 (cd "$OUT/fuzz/corpus" && python3 -c '

@@ -79,7 +79,9 @@ OUT_OF_LINE int32_t draw_from_estimates(candidates *c, double u) {
 }
 
 HOT int32_t candidates_draw_early(candidates *c, double u) {
-    return is_worth_estimating(c) ? draw_from_estimates(c, u) : -1;
+    /* Both ways give the same token, so here the row's width may help to choose. */
+    bool is_quicker = is_worth_estimating(c) && c->deferred.edit.size >= c->pool.bulk_length / 24;
+    return is_quicker ? draw_from_estimates(c, u) : -1;
 }
 
 /* ---- A share of the mass ----

@@ -84,12 +84,33 @@ static bool ids_ascend(list tokens) {
     return descents == 0;
 }
 
+/* Where a good part of all ids are present, each token can go straight to its id's place. False if they are not. */
+static bool sort_dense_ids(list tokens, sort_space spare) {
+    int32_t highest = 0;
+    for (size_t i = 0; i < (size_t)tokens.count; i++) highest = max_int(highest, tokens.ids[i]);
+    size_t words = (size_t)highest / 64 + 1;
+    if (highest / 8 > tokens.count || words * 65 * sizeof(uint64_t) > spare.size) return false;
+    uint64_t *present = memset(spare.memory, 0, words * sizeof *present);
+    double *by_id = (double *)(present + words);
+    for (int32_t i = 0; i < tokens.count; i++) {
+        uint32_t id = (uint32_t)tokens.ids[i];
+        by_id[id] = tokens.values[i], present[id / 64] |= UINT64_C(1) << id % 64;
+    }
+    list sorted = list_part(tokens, 0, 0);
+    for (size_t w = 0; w < words; w++)
+        for (uint64_t word = present[w]; word; word &= word - 1) {
+            int32_t id = 64 * (int32_t)w + lowest_set_bit(word);
+            list_append(&sorted, by_id[id], id);
+        }
+    return true;
+}
+
 static void sort(list tokens, ordering order, sort_space spare, bool roughly_sorted) {
     if (tokens.count <= SHORT_LIST) {
         list_sort_short(tokens, order);
         return;
     }
-    if (order.kind == BY_ID ? ids_ascend(tokens) : is_sorted(tokens, order)) return;
+    if (order.kind == BY_ID ? ids_ascend(tokens) || sort_dense_ids(tokens, spare) : is_sorted(tokens, order)) return;
     if (!roughly_sorted && (size_t)tokens.count * 2 * sizeof(uint64_t) <= spare.size) {
         roughly_sort_long(tokens, order, spare.memory);
         sort(tokens, order, spare, true);
