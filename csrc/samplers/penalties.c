@@ -81,10 +81,13 @@ static float estimate_penalised(const void *context, softmax how, const pool *p,
     const token_counts *counts = &s->history->counts;
     const int32_t *uses = s->settings->count_output_only ? counts->generated : counts->all;
     bool with_uses = needs_uses(s->settings);
+    enum { AHEAD = 8 };
     rough_penalty amounts = rough_amounts(s->settings, how, p->bulk_top);
     float highest = -INFINITY;
     for (int32_t b = p->bulk.first_block; b < p->bulk.end_block; b++) {
-        const count_page *page = counts_page(counts, b * BLOCK);
+        /* Pages keep their counts in no order, so the CPU cannot foresee them. */
+        const count_page *page = counts_page(counts, b * BLOCK), *later = counts_page(counts, (b + AHEAD) * BLOCK);
+        if (with_uses) prefetch(uses + later->first_use, (size_t)later->size * sizeof *uses + CACHE_LINE);
         penalised_block tokens = {(const uint16_t *)(members + b * BLOCK_WORDS), (const uint16_t *)page->present,
                                   with_uses && page->size ? uses + page->first_use : NULL};
         float peak = kernels_for(&p->bulk)->estimate(&p->bulk, b, &amounts, &tokens, gaps, peaks);
