@@ -40,7 +40,8 @@ DECLARE_HOT(draws);     /* what every short chain runs */
 DECLARE_HOT(requests);  /* masks, logprobs and batches */
 DECLARE_HOT(edits);     /* edits of single tokens */
 DECLARE_HOT(penalties); /* a deferred edit, and the counts behind it */
-DECLARE_HOT(searches);  /* sums and searches over a whole row */
+DECLARE_HOT(sums);      /* weighing a whole row, and drawing from it */
+DECLARE_HOT(searches);  /* finding a place in its order */
 #define HOT HOT_IN(draws)
 
 #endif

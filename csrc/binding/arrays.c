@@ -121,7 +121,7 @@ PyObject *vector_copied(item_type type, int32_t count, const void *items) {
     return vector;
 }
 
-PyObject *vector_of_ids(int32_t count, const int32_t *ids) {
+HOT_IN(requests) PyObject *vector_of_ids(int32_t count, const int32_t *ids) {
     void *wide;
     PyObject *vector = vector_new(INT64_ITEMS, count, &wide);
     for (int32_t i = 0; vector && i < count; i++) ((int64_t *)wide)[i] = ids[i];

@@ -23,3 +23,5 @@
 #define _cffi_to_c_u64(argument) ((py_object)(argument))
 
 HOT static PyObject *_cffi_f_py_sample(PyObject *self, PyObject *args);
+HOT_IN(requests) static PyObject *_cffi_f_py_sample_with(PyObject *self, PyObject *args);
+HOT_IN(requests) static PyObject *_cffi_f_py_sample_batch(PyObject *self, PyObject *args);

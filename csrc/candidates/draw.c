@@ -23,7 +23,7 @@ typedef struct {
     double target;
 } landing;
 
-HOT_IN(searches) static place draw_in_block(candidates *c, landing at) {
+HOT_IN(sums) static place draw_in_block(candidates *c, landing at) {
     list extras = at.extras;
     float logits[BLOCK];
     int32_t ids[BLOCK];
@@ -44,7 +44,7 @@ HOT_IN(searches) static place draw_in_block(candidates *c, landing at) {
 }
 
 /* The whole mass. It sorts the extras, and leaves each block's part and each extra's weight in the scratch. */
-HOT_IN(searches) static double weigh_parts(candidates *c) {
+HOT_IN(sums) static double weigh_parts(candidates *c) {
     list extras = c->pool.extras;
     if (extras.count) list_sort(extras, c->order, scratch_sort_space(c->scratch));
     double *extra_weights = scratch_weights(c->scratch);
@@ -56,7 +56,7 @@ HOT_IN(searches) static double weigh_parts(candidates *c) {
 }
 
 /* If rounding leaves the target out of reach, the last block with any mass answers. */
-HOT_IN(searches) static landing walk_parts(const candidates *c, double target) {
+HOT_IN(sums) static landing walk_parts(const candidates *c, double target) {
     const row *bulk = &c->pool.bulk;
     const double *extra_weights = scratch_weights(c->scratch);
     list extras = c->pool.extras;
@@ -72,7 +72,7 @@ HOT_IN(searches) static landing walk_parts(const candidates *c, double target) {
     return at;
 }
 
-HOT_IN(searches) OUT_OF_LINE place draw_by_id(candidates *c, double u) {
+HOT_IN(sums) OUT_OF_LINE place draw_by_id(candidates *c, double u) {
     return draw_in_block(c, walk_parts(c, u * weigh_parts(c)));
 }
 

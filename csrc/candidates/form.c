@@ -70,9 +70,9 @@ HOT_IN(searches) void candidates_narrowed(candidates *c) {
     }
 }
 
-HOT_IN(searches) OUT_OF_LINE void narrow_if_sparse(candidates *c) {
+HOT_IN(sums) OUT_OF_LINE void narrow_if_sparse(candidates *c) {
     c->form = SETTLED;
-    PREFETCH_CODE(searches), prefetch_code(kernels_for(&c->pool.bulk)->sum_code);
+    PREFETCH_CODE(sums), prefetch_code(kernels_for(&c->pool.bulk)->sum_code);
     if (pool_count(&(pool){.bulk = c->pool.bulk}, EVERYTHING, SPARSE_BULK) > SPARSE_BULK) return;
     pool_gather(&c->pool, EVERYTHING, NO_LIMIT, c->scratch->candidates);
     candidates_narrowed(c);

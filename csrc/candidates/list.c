@@ -32,7 +32,7 @@ HOT double list_highest(list tokens) {
     return highest;
 }
 
-HOT_IN(searches) double list_mass(list tokens, softmax how) {
+HOT_IN(sums) double list_mass(list tokens, softmax how) {
     double weights[LIST_CHUNK], mass = 0;
     for (int32_t first = 0; first < tokens.count; first += LIST_CHUNK)
         mass += list_weights(list_part(tokens, first, LIST_CHUNK), how, weights);
@@ -51,7 +51,7 @@ HOT bool walk_weights(walk *w, const double *weights, int32_t first, int32_t cou
     return false;
 }
 
-HOT_IN(searches) place list_walk(list tokens, softmax how, double target) {
+HOT_IN(sums) place list_walk(list tokens, softmax how, double target) {
     double weights[LIST_CHUNK];
     walk w = {.target = target};
     for (int32_t first = 0; first < tokens.count; first += LIST_CHUNK) {

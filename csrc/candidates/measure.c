@@ -12,7 +12,7 @@ HOT bool candidates_more_than(const candidates *c, int32_t count) {
     return count < c->input.width && pool_count(&c->pool, EVERYTHING, count) > count;
 }
 
-HOT_IN(searches) OUT_OF_LINE double weigh_all(const candidates *c) {
+HOT_IN(sums) OUT_OF_LINE double weigh_all(const candidates *c) {
     double bulk = pool_weigh_bulk(&c->pool, c->softmax, c->scratch->block_masses);
     return bulk + list_mass(c->pool.extras, c->softmax);
 }

@@ -77,9 +77,11 @@ HOT int32_t pool_count(const pool *p, band range, int32_t limit) {
 }
 
 /* The kernels weigh against the bulk's own top, which is a float; this factor brings that to the pool's. */
-static double bulk_factor(const pool *p, softmax how) { return exact_exp((p->bulk_top - how.top) / how.temperature); }
+HOT_IN(sums) static double bulk_factor(const pool *p, softmax how) {
+    return exact_exp((p->bulk_top - how.top) / how.temperature);
+}
 
-static weighing bulk_weighing(const pool *p, band range, softmax how) {
+HOT_IN(sums) static weighing bulk_weighing(const pool *p, band range, softmax how) {
     double underflow = p->bulk_top - 86 * how.temperature;
     return (weighing){float_at_least(max_double(range.low, underflow)), float_at_most(range.high), p->bulk_top,
                       (float)(LOG2_E / how.temperature)};
@@ -108,7 +110,7 @@ HOT_IN(searches) tally pool_tally(const pool *p, band range, softmax how) {
     return all;
 }
 
-HOT_IN(searches) double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
+HOT_IN(sums) double pool_weigh_bulk(const pool *p, softmax how, double *block_masses) {
     if (!pool_has_bulk(p)) return 0;
     double mass = kernels_for(&p->bulk)->weigh(&p->bulk, bulk_weighing(p, EVERYTHING, how), block_masses);
     if (p->bulk_top == how.top) return mass;

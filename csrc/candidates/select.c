@@ -65,7 +65,7 @@ static place finish_among_ties(const search *s, double value) {
     return (place){value, id, s->position + before};
 }
 
-static place finish_by_sorting(const search *s) {
+HOT_IN(searches) static place finish_by_sorting(const search *s) {
     double values[SHORT_LIST];
     int32_t ids[SHORT_LIST];
     list tokens = {values, ids, 0};
@@ -140,6 +140,7 @@ place candidates_at(const candidates *c, ordering order, int32_t position) {
 
 HOT_IN(searches) OUT_OF_LINE place search_by_mass(const candidates *c, double mass, double target) {
     ASSERT(c->order.kind == BY_RANK || c->order.kind == BY_DISTANCE);
+    PREFETCH_CODE(searches), prefetch_code(kernels_for(&c->pool.bulk)->gather_code);
     double top = c->softmax.top;
     /* Tokens lighter than tail / n cannot fill the tail unless there are more than n of them. So each slice reaches at
      * most n tokens past the answer, and one with n above the row's width is sure to hold it. */
@@ -174,7 +175,7 @@ HOT place candidates_reaching(candidates *c, double target) {
     return list_place(c->pool.extras, w.position);
 }
 
-void candidates_best(const candidates *c, list *out) {
+HOT_IN(requests) void candidates_best(const candidates *c, list *out) {
     require_indexed(c);
     int32_t k = out->count;
     if (k == 0) return;

@@ -67,7 +67,7 @@ HOT_IN(penalties) static bool see_few(const candidates *c, double floor, list *s
     return c->pool.extras.count == 0 || pool_pick(&(pool){.extras = c->pool.extras}, floor, seen);
 }
 
-OUT_OF_LINE bool see_many(const candidates *c, double floor, int32_t too_many, list *seen) {
+HOT_IN(penalties) OUT_OF_LINE bool see_many(const candidates *c, double floor, int32_t too_many, list *seen) {
     list edited = pool_gather_after_extras(&c->pool, &c->pool.bulk, floor, too_many, scratch_floats(c->scratch));
     if (edited.count >= too_many) return false;
     apply_deferred_to(c, edited);
@@ -81,6 +81,7 @@ static bool covers_much_of_row(const candidates *c) { return c->deferred.edit.si
 HOT_IN(penalties) static double first_floor(const candidates *c, int32_t k, int32_t wanted, double depth) {
     double top = c->softmax.top, floor = k == 1 ? DBL_MAX : floor_of_bulk(c, &c->pool, wanted);
     if (c->deferred.edit.size >= LARGE_SET) {
+        prefetch_code(kernels_for(&c->pool.bulk)->gather_code);
         double mild = MILD * c->deferred.how.temperature;
         if (k == 1) top = max_double(ceiling_of(c, top), top - 2 * mild);
         if (k > 1 && covers_much_of_row(c)) floor -= clamp(floor - ceiling_of(c, floor) - mild / 2, 0, 2 * mild);
@@ -141,6 +142,7 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
         marks[w] &= mask[w], mask[w] &= ~marks[w];
     left->mask = (const uint16_t *)marks;
     left->peaks = memcpy(scratch_old_peaks(c->scratch), left->peaks, (size_t)left->end_block * LANES * sizeof(float));
+    prefetch_code(kernels_for(left)->find_code), prefetch_code(kernels_for(left)->gather_code);
     index_bulk(c);
 
     double floor = DBL_MAX, needed = lowest_kept(c, k, depth), lowest_member = least_before_edit(c, needed);

@@ -6,7 +6,7 @@ static double next_u(const ps_chain *chain) {
     return min_double(sum / 18446744073709551616.0, 1 - DBL_EPSILON / 2);
 }
 
-OUT_OF_LINE void report_logprobs(candidates *c, double value, ps_logprobs *out) {
+HOT_IN(requests) OUT_OF_LINE void report_logprobs(candidates *c, double value, ps_logprobs *out) {
     candidates_end_edits(c);
     out->logprob = candidates_logprob(c, value);
     report_leaders(c, candidates_mass(c), &out->leaders);

@@ -55,7 +55,7 @@ HOT_IN(penalties) static void penalise(const void *context, softmax how, list to
     kernels->penalise(tokens.values, needs_uses(settings) ? uses : NULL, tokens.count, amounts_for(settings, how));
 }
 
-static double after_mildest_penalty(const void *context, softmax how, double value) {
+HOT_IN(penalties) static double after_mildest_penalty(const void *context, softmax how, double value) {
     const ps_settings *settings = ((const step *)context)->settings;
     double values[GROUP] = {value};
     int32_t fewest_uses[GROUP] = {!some_have_no_uses(settings)};

@@ -18,6 +18,7 @@ DECLARE_HOT(KERNEL_GROUP(edited));
  * stretch of code. */
 #define DEFINE_ROW_KERNELS(name, dtype, masked)                                                                        \
     DECLARE_HOT(KERNEL_GROUP(find_##name));                                                                            \
+    DECLARE_HOT(KERNEL_GROUP(gather_##name));                                                                          \
     DECLARE_HOT(KERNEL_GROUP(sum_##name));                                                                             \
     HOT_IN(KERNEL_GROUP(find_##name)) static float index_##name(const row *r, float *peaks, bool *suspect) {           \
         return index_row((format){dtype, masked}, r, peaks, suspect);                                                  \
@@ -30,7 +31,7 @@ DECLARE_HOT(KERNEL_GROUP(edited));
     static int32_t count_##name(const row *r, float low, float high, int32_t limit) {                                  \
         return count_row((format){dtype, masked}, r, low, high, limit);                                                \
     }                                                                                                                  \
-    HOT_IN(KERNEL_GROUP(sum_##name))                                                                                   \
+    HOT_IN(KERNEL_GROUP(gather_##name))                                                                                \
     static int32_t gather_##name(const row *r, float_band keep, int32_t enough, float *logits, int32_t *ids) {         \
         return gather_row((format){dtype, masked}, r, keep, enough, logits, ids);                                      \
     }                                                                                                                  \
@@ -64,6 +65,7 @@ DECLARE_HOT(KERNEL_GROUP(edited));
      spread_##name,                                                                                                    \
      estimate_##name,                                                                                                  \
      CODE_OF(KERNEL_GROUP(find_##name)),                                                                               \
+     CODE_OF(KERNEL_GROUP(gather_##name)),                                                                             \
      CODE_OF(KERNEL_GROUP(sum_##name))}
 
 DEFINE_ROW_KERNELS(float32, PS_FLOAT32, false)

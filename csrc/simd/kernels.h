@@ -109,7 +109,7 @@ typedef struct {
     /* Writes one block's logits, with the members penalised, less the top; and their peaks. Returns the highest. */
     float (*estimate)(const row *row, int32_t block, const rough_penalty *how, const penalised_block *tokens,
                       float *gaps, float *peaks);
-    hot_code find_code, sum_code; /* of index, pick and count; of gather, weigh and tally */
+    hot_code find_code, gather_code, sum_code; /* of index, pick and count; of gather; of weigh and tally */
 } row_kernels;
 
 typedef struct {

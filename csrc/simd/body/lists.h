@@ -122,6 +122,7 @@ HOT_IN(KERNEL_GROUP(edited)) static extremes extremes_kernel(const double *value
     return all;
 }
 
+HOT_IN(KERNEL_GROUP(edited))
 static void widen_kernel(const float *restrict logits, int32_t count, double *restrict values) {
     for (size_t i = 0; i < (size_t)count; i++) values[i] = logits[i];
 }
