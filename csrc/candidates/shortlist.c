@@ -89,6 +89,14 @@ HOT_IN(penalties) static double first_floor(const candidates *c, int32_t k, int3
     return min_double(floor, top - depth);
 }
 
+/* A value that at least k of these reach. `floor` will do if it is one, unless a higher one could leave a short list.
+ */
+HOT_IN(penalties) static double floor_of_seen(const candidates *c, list seen, double top, double floor, int32_t k) {
+    int32_t reaching = list_count(seen, at_least(floor), max_int(k, SHORT_LIST));
+    if (reaching < k) return floor_of_list(c, seen, top, k);
+    return reaching > SHORT_LIST && k <= SHORT_LIST ? max_double(floor, floor_of_list(c, seen, top, k)) : floor;
+}
+
 /* False if too much of the row would have to be looked at. */
 HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) {
     int32_t wanted = k + k / 2;
@@ -101,10 +109,7 @@ HOT_IN(penalties) static bool shortlist(candidates *c, int32_t k, double depth) 
 
         /* What these tokens prove: the sampler keeps nothing below `needed`. */
         double top = list_highest(seen), needed = top - depth;
-        if (k > 1) {
-            bool enough = list_count(seen, at_least(floor), k) >= k;
-            needed = min_double(needed, enough ? floor : floor_of_list(c, seen, top, k));
-        }
+        if (k > 1) needed = min_double(needed, floor_of_seen(c, seen, top, floor, k));
         if (needed >= floor || floor == -DBL_MAX) {
             list few = scratch_short_list(c->scratch);
             c->phase = INDEXED;
@@ -151,7 +156,7 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
         int32_t seen = pool_gather_after_extras(&members, left, floor, NO_LIMIT, scratch_floats(c->scratch)).count;
         c->pool.extras.count = members.extras.count + seen;
         apply_deferred_from(c, members.extras.count);
-        if (floor == lowest_member && seen <= k) break;
+        if (k > 1 && floor == lowest_member && seen <= k) break; /* too few to be worth a new floor */
         needed = max_double(needed, lowest_kept(c, k, depth)), lowest_member = least_before_edit(c, needed);
         wanted = widened(wanted, seen);
     }
