@@ -6,6 +6,8 @@
 #ifndef PS_HOT_H
 #define PS_HOT_H
 
+#include <stdint.h>
+
 #include "base/compiler.h"
 
 typedef struct {

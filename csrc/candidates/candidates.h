@@ -22,7 +22,7 @@ typedef struct {
     void (*apply)(const void *context, softmax how, list members, bool by_id);
     /* If it only lowers: the highest that a member can be afterwards, if it is at most `value` before. */
     double (*ceiling)(const void *context, softmax how, double value);
-    /* If it only lowers, and floats can express it; else NULL. For an indexed bulk in the caller's row, writes each
+    /* If it only lowers. NULL if floats cannot express it. For an indexed bulk in the caller's row, writes each
      * edited value less the bulk's top, in float, and their peaks. Returns the highest. `members` is from `mark`. */
     float (*estimate)(const void *context, softmax how, const pool *p, const uint64_t *members, float *gaps,
                       float *peaks);

@@ -1,7 +1,7 @@
 /* Sparing most of a large deferred edit where the whole mass is needed.
  *
- * The whole row is edited in float, which is about as fine as the weights of any bulk. These estimates are candidates
- * like any others, so the usual verbs weigh and search them. What they show is then made sure of, or done exactly. */
+ * The whole row is edited in float. These estimates are candidates like any others, so the usual verbs weigh and search
+ * them. What they show is then made sure of, or done exactly. */
 #include "candidates/internal.h"
 
 /* Fewer members are quicker to edit exactly. */
@@ -85,15 +85,22 @@ HOT int32_t candidates_draw_early(candidates *c, double u) {
 }
 
 /* ---- A share of the mass ----
- * The tail matters only as a sum, so only a head that is sure to hold the share is edited exactly. This shows in the
- * last bits of the mass. So whether it is done depends only on the edit and on which tokens are left, never on the
- * row's width or masks. */
+ * The tail matters only as a sum, so only a head that is sure to hold the share is edited exactly. That rounds the
+ * mass differently, so whether it is done depends only on the edit and on which tokens are left, never on the row's
+ * width or masks. */
 
 /* The head ends within DEEPEST_EDGE logits of the unedited top. It is taken wider than the estimates ask, by a share of
  * the mass and a number of logits that are each more than their worst error. */
 #define DEEPEST_EDGE 100
 #define SPARE_SHARE 5e-5
 #define SPARE_DEPTH 1e-3
+
+/* The tail's error moves the cut, which must stay within 1e-6 of the share asked for. Members share some roundings, and
+ * ties round alike, so it does not average out. The worst found is 1.2e-7 times the product below, where 14 logits
+ * stand for the tail's own depth. */
+static bool tail_is_fine_enough(const candidates *rough, double share) {
+    return share * (1 - share) * (depth_of_top(rough) + 14) <= 4;
+}
 
 /* Where the head ends. False if that is too deep, or the row so flat that little of it is tail. */
 static bool find_edge(candidates *rough, double share, int32_t keep, place *edge) {
@@ -124,7 +131,8 @@ OUT_OF_LINE double end_edits_without_tail(candidates *c, double share, int32_t k
     if (!open_estimates(c, &rough)) return candidates_end_edits(c), 0;
     place edge;
     double top = c->pool.bulk_top + rough.softmax.top;
-    double tail = find_edge(&rough, share, keep, &edge) ? remove_tail(c, &rough, edge) : 0;
+    bool has_edge = tail_is_fine_enough(&rough, share) && find_edge(&rough, share, keep, &edge);
+    double tail = has_edge ? remove_tail(c, &rough, edge) : 0;
     close_estimates(c);
     candidates_end_edits(c);
     /* The two tops differ by a rounding, unless the row has changed meanwhile. */

@@ -156,7 +156,7 @@ OUT_OF_LINE void shortlist_apart(candidates *c, int32_t k, double depth) {
         int32_t seen = pool_gather_after_extras(&members, left, floor, NO_LIMIT, scratch_floats(c->scratch)).count;
         c->pool.extras.count = members.extras.count + seen;
         apply_deferred_from(c, members.extras.count);
-        if (k > 1 && floor == lowest_member && seen <= k) break; /* too few to be worth a new floor */
+        if (floor == lowest_member && seen < k) break; /* too few to be worth a new floor */
         needed = max_double(needed, lowest_kept(c, k, depth)), lowest_member = least_before_edit(c, needed);
         wanted = widened(wanted, seen);
     }

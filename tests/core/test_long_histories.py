@@ -108,6 +108,28 @@ def test_top_p_cuts_within_a_millionth_of_the_true_share(isa, penalty, top):
         assert abs(shares[kept(start) - 1] - last_to_keep) < 1e-6
 
 
+def test_top_p_stays_that_close_where_a_tail_of_ties_rounds_alike():
+    row = np.full(2**18, -105.27619, np.float32)
+    row[5:7] = -99.08887, -101.14494
+    settings = {"repeat_penalty": 1.07, "presence_penalty": 3, "repeat_last_n": -1, "temperature": 0.55}
+    chain, reference = pair(**settings, sampler_sequence=["penalties", "temperature", "top_p"])
+    for each in (chain, reference):
+        each.accept(np.arange(len(row)))
+    share_of_best = reference.distribution(row).probs[0]
+    for offset, kept in ((-1e-6, [5]), (1e-6, [5, 6])):
+        chain.update(top_p=share_of_best + offset)
+        assert chain.distribution(row).ids.tolist() == kept
+
+
+def test_padding_changes_no_bit_where_a_penalised_token_is_still_the_top():
+    rng = np.random.default_rng(0)
+    row = np.r_[rng.uniform(-2.9, -2.5, 11_000), rng.uniform(-0.5, 0, 9000), 5.5].astype(np.float32)
+    chain = SamplerChain(min_p=0.05, presence_penalty=4, logit_bias=dict.fromkeys(range(11_000), 0.01))
+    chain.accept(len(row) - 1)
+    padded = np.concatenate([row, np.full(9000, -np.inf, np.float32)])
+    np.testing.assert_array_equal(chain.distribution(row).probs, chain.distribution(padded).probs)
+
+
 @pytest.mark.parametrize("top", [25, -100])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_a_plain_draw_is_the_draw_with_logprobs_even_where_two_tokens_meet(isa, penalty, top):
