@@ -49,9 +49,7 @@ def plainly(output):
     return list(map(plainly, output)) if isinstance(output, list) else output.tolist()
 
 
-@pytest.mark.model
-@pytest.mark.parametrize("seconds", [(30,), (70, 35)])
-@pytest.mark.parametrize(
+each_way_to_transcribe = pytest.mark.parametrize(
     "options",
     [
         {"return_segments": True},
@@ -62,6 +60,11 @@ def plainly(output):
         {"temperature": (0.0,), "logprob_threshold": -99.0, "no_speech_threshold": 0.0},
     ],
 )
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("seconds", [(30,), (70, 35)])
+@each_way_to_transcribe
 def test_a_greedy_chain_gives_what_whisper_gives_alone(whisper, seconds, options):
     options = {**audio(*seconds), **options, "return_timestamps": max(seconds) > 30}
     assert plainly(generate(whisper, GREEDY, **options)) == plainly(whisper.generate(**options))
