@@ -1,7 +1,6 @@
 """A transformers model on CUDA, against a plain loop on the logits that it gave."""
 
 import inspect
-from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ from pysample.cli.models import open_model
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from runtimes.transformers_cases import BATCH, PROMPTS, stateful_chain  # noqa: E402
+from runtimes.transformers_cases import BATCH, PROMPTS, generating, stateful_chain  # noqa: E402
 
 from pysample.integrations.transformers import ChainLogitsProcessor, generate, model_function, set_chain  # noqa: E402
 
@@ -60,14 +59,7 @@ def test_a_plain_loops_tokens_to_the_end(folder, kind, way, dtype):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).cuda()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     chains, prompts = [chain_of(kind, tokenizer, seed) for seed in (1, 2)], [PROMPT, PROMPT[:5]]
-    if way == "set_chain":
-        set_chain(model, chains)
-    call = {
-        "generate": partial(generate, model, chains),
-        "set_chain": model.generate,
-        "processor": partial(model.generate, logits_processor=[ChainLogitsProcessor(chains)]),
-        "processor, sampling": partial(model.generate, logits_processor=[ChainLogitsProcessor(chains)], do_sample=True),
-    }[way]
+    call = generating(way, model, chains)
     inputs = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt").to("cuda")
     output = call(**inputs, max_new_tokens=LIMIT, **WITH_LOGITS)
     replies, logits = output.sequences[:, len(PROMPT) :].tolist(), torch.stack(output.logits, 1).cpu()

@@ -2,7 +2,6 @@
 
 import copy
 import weakref
-from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -14,7 +13,7 @@ from pysample import SamplerChain
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from transformers_cases import BATCH, PADDED, PROMPTS, by_hand, stateful_chain  # noqa: E402
+from transformers_cases import BATCH, PADDED, PROMPTS, by_hand, generating, stateful_chain  # noqa: E402
 
 from pysample.integrations.transformers import ChainLogitsProcessor, generate, set_chain  # noqa: E402
 
@@ -152,13 +151,7 @@ def test_a_plain_loops_tokens_to_the_end_twice(tiny_folder, kind, way):
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
     chains, prompts = [chain_of(kind, tokenizer, seed) for seed in (1, 2)], [PROMPT, PROMPT[:5]]
-    if way == "set_chain":
-        set_chain(model, chains)
-    call = {
-        "generate": partial(generate, model, chains),
-        "set_chain": model.generate,
-        "processor": partial(model.generate, logits_processor=[ChainLogitsProcessor(chains)]),
-    }[way]
+    call = generating(way, model, chains)
     inputs = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
     for _ in range(2):
         output = call(**inputs, max_new_tokens=LIMIT, return_dict_in_generate=True, output_logits=True)
