@@ -16,6 +16,7 @@ from pysample.core import lib
 # Clearing rows costs as much as drawing from them. Threads help once the rows outgrow the cache.
 _LOGITS_WORTH_THREADS = 4_000_000
 _ROWS_AT_A_TIME = 16  # a thread needs the GIL in between
+_TILE = 4096  # copying a tile that stays in the nearest cache is quicker than filling
 
 
 def evenly_spaced(places: list[int]) -> Iterator[tuple[slice, slice]]:
@@ -56,14 +57,16 @@ class OnCpu:
         self.place = range(len(logits))
 
     def leave_only(self, tokens: dict[int, int]) -> None:
-        nothing = np.full(self.host.shape[1], -np.inf, self.host.dtype)  # copying it is quicker than filling
+        width, nothing = self.host.shape[1], np.full(_TILE, -np.inf, self.host.dtype)
+        tiles, rest = divmod(width, _TILE)
         runs = [self.host[span] for _, span in evenly_spaced(sorted(tokens))]
         parts = iter([run[at : at + _ROWS_AT_A_TIME] for run in runs for at in range(0, len(run), _ROWS_AT_A_TIME)])
 
         def clear() -> None:
             for part in parts:
-                part[:] = nothing
+                part[:, rest:].reshape(len(part), tiles, _TILE)[:] = nothing
+                part[:, :rest] = nothing[:rest]
 
-        threads = 1 if len(tokens) * len(nothing) < _LOGITS_WORTH_THREADS else self._threads or 0  # 0: every core
-        lib.py_run_together(clear, len(tokens), len(nothing), threads)
+        threads = 1 if len(tokens) * width < _LOGITS_WORTH_THREADS else self._threads or 0  # 0: every core
+        lib.py_run_together(clear, len(tokens), width, threads)
         self.host[list(tokens), list(tokens.values())] = 0.0
