@@ -1,6 +1,7 @@
 """The core takes short cuts where a history is long or a row is wide. Each must give what the plain rule gives."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -85,6 +86,11 @@ def long_text(penalty, top, **settings):
     return *chains, (row - row.max() + top).astype(np.float32)
 
 
+def count_kept(chain, row, top_p):
+    chain.update(top_p=top_p)
+    return len(chain.distribution(row).ids)
+
+
 def turning_point(function, low, high):
     """The two neighbouring numbers between which the function first leaves its value at `low`."""
     before = function(low)
@@ -98,11 +104,7 @@ def turning_point(function, low, high):
 def test_top_p_cuts_within_a_millionth_of_the_true_share(isa, penalty, top):
     chain, reference, row = long_text(PENALTIES[penalty], top)
     shares = np.cumsum(reference.distribution(row).probs)
-
-    def kept(top_p):
-        chain.update(top_p=top_p)
-        return len(chain.distribution(row).ids)
-
+    kept = partial(count_kept, chain, row)
     for start in (0.2, 0.7, 0.95):
         last_to_keep, _ = turning_point(kept, start, 0.9999)
         assert abs(shares[kept(start) - 1] - last_to_keep) < 1e-6
@@ -148,11 +150,7 @@ def test_a_plain_draw_is_the_draw_with_logprobs_even_where_two_tokens_meet(isa, 
 def test_padding_and_explaining_change_no_bit_of_top_p_over_a_long_history(penalty):
     chain, _, row = long_text(PENALTIES[penalty], 12, top_p=0.9)
     padded = np.concatenate([row, np.full(30_000, -np.inf, np.float32)])
-
-    def kept(top_p):
-        chain.update(top_p=top_p)
-        return len(chain.distribution(row).ids)
-
+    kept = partial(count_kept, chain, row)
     for top_p in turning_point(kept, 0.9, 0.99):
         count = kept(top_p)
         assert len(chain.distribution(padded).ids) == chain.explain(row).stages[-1].tokens_left == count
